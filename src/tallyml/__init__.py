@@ -1,0 +1,30 @@
+"""Readable, exact classifiers from raw tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tallyml.base.errors import Notice, TallyError
+from tallyml.base.version import __version__
+
+if TYPE_CHECKING:
+    from tallyml.data.readers import read_table
+    from tallyml.estimators.classifiers import MRID4Classifier, load
+
+# Imported on first use: scikit-learn alone would cost the command line a second.
+_HOMES = {
+    "MRID4Classifier": "tallyml.estimators.classifiers",
+    "load": "tallyml.estimators.classifiers",
+    "read_table": "tallyml.data.readers",
+}
+
+__all__ = ["MRID4Classifier", "Notice", "TallyError", "__version__", "load", "read_table"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tallyml' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,76 @@
+"""A table: rows that can be scanned as batches, whatever holds them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from tallyml.base.errors import TallyError, listed
+from tallyml.data.batch import Batch, Kind
+from tallyml.engines.base import Blocks, Engine
+
+
+@dataclass(kw_only=True, eq=False)
+class Table(ABC):
+    names: list[str]
+    """Every column, in order. Names are distinct."""
+    named: bool = True
+    """False where the names are made up, as for an array or a file without a header."""
+    matrix_names: list[str] = field(default_factory=list)
+    """The columns that batches hold in their `matrix`."""
+    declared: dict[str, list[Any]] = field(default_factory=dict)
+    """The categories, in order, of the columns for which the file declares them."""
+    categorical: list[str] = field(default_factory=list)
+    """Columns that the user or the file calls categorical."""
+    ignored: list[str] = field(default_factory=list)
+    """Columns that the user or the file says not to learn from."""
+    target: str | None = None
+    """The column that the format names as the class, if it names one."""
+    labels: list[str] = field(default_factory=list)
+    """The label columns of multi-label data, if the format names them."""
+    inferred: bool = True
+    """Whether column kinds are inferred from a file or frame, so that identifiers may be left out."""
+    fold_case: bool = False
+    """Whether values that differ only in letter case are one category."""
+    spark: Any = None
+    """The Spark session on which to read, if any."""
+
+    @abstractmethod
+    def scan(
+        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
+    ) -> Blocks[Batch]:
+        """Batches that hold the `wanted` columns (and the whole matrix), and `keep` as `Batch.kept`.
+
+        Text files read a column as its wanted kind, and categories as they are written. For None they
+        infer the kind from all rows, so that it is the same in every batch. Typed input comes as it is.
+        The caller makes two passes if any kind is None, so then the blocks come cached if reading is costly.
+        """
+
+    def find(self, names: Iterable[str], role: str = "column") -> list[str]:
+        """This table's spelling of each name: exact, or else but for letter case and surrounding spaces."""
+        exact = set(self.names)
+        loose: dict[str, list[str]] = {}
+        found = []
+        for name in names:
+            if name not in exact and not loose:
+                for own in self.names:
+                    loose.setdefault(own.strip().casefold(), []).append(own)
+            matches = [name] if name in exact else loose.get(name.strip().casefold(), [])
+            if len(matches) > 1:
+                raise TallyError(f"The {role} {name!r} could be any of {listed(matches)}. Spell it exactly.")
+            if not matches:
+                close = get_close_matches(name, self.names[:10_000], n=1)
+                hint = (
+                    f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed(self.names, 10)}."
+                )
+                raise TallyError(f"The data has no {role} {name!r}. {hint}")
+            found.append(matches[0])
+        return found
+
+
+def numbered_names(count: int) -> list[str]:
+    """Names for columns that have none."""
+    return [f"x{index}" for index in range(count)]

@@ -1,0 +1,1 @@
+"""Engines run functions over opaque blocks. They know no algorithm."""

@@ -1,0 +1,102 @@
+"""The operations that every engine offers. A learner is written once, against these.
+
+Functions given to an engine may run in another process, and more than once: they must be picklable
+and pure. They may leave results on a block as a cache, never as the truth.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Generic, Self, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+R = TypeVar("R")
+
+
+class Engine(ABC):
+    """Runs one job. Leaving it as a context manager releases whatever the job cached."""
+
+    workers: int
+    """How many tasks run at once."""
+    memory: int
+    """The bytes that the steering process may use."""
+    task_memory: int
+    """The bytes that one task may use."""
+
+    def __init__(self) -> None:
+        self.passes = 0
+        self.cleanup = ExitStack()
+
+    @property
+    def block_bytes(self) -> int:
+        """How much input to put in a block. Parsing and encoding need several times its size."""
+        return max(2**16, min(self.task_memory // 16, 2**24))
+
+    @abstractmethod
+    def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
+        """The blocks that `unpack` yields for each part, in order. Nothing runs until a pass.
+
+        A local engine unpacks on one thread, so leave heavy work to a `map` that follows.
+        """
+
+    def hold(self, blocks: Sequence[T]) -> Blocks[T]:
+        """Blocks that exist already."""
+        return self.read(blocks, lambda block: [block])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
+
+
+class Blocks(ABC, Generic[T]):
+    """An ordered, lazy collection of blocks. `fold`, `reduce`, `stream` and `regroup` each make a pass."""
+
+    engine: Engine
+
+    @property
+    def resident(self) -> bool:
+        """Whether every pass sees the same objects in memory, and so costs nothing but its work."""
+        return False
+
+    @abstractmethod
+    def map(self, change: Callable[[T], U]) -> Blocks[U]: ...
+
+    @abstractmethod
+    def cache(self) -> Blocks[T]:
+        """The same blocks, kept from the first pass on. A block tells its size as `nbytes`."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Drop the caches that these blocks come from. No further pass over them may follow."""
+
+    @abstractmethod
+    def fold(
+        self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str
+    ) -> R:
+        """Add every block to a total. Each worker has its own, and the totals merge in any order."""
+
+    @abstractmethod
+    def stream(self, activity: str) -> Iterator[T]:
+        """Bring the blocks to the caller, in order and a few at a time."""
+
+    @abstractmethod
+    def regroup(
+        self,
+        split: Callable[[T], Iterable[tuple[int, U]]],
+        finish: Callable[[int, list[U]], R],
+        activity: str,
+    ) -> Iterator[R]:
+        """Cut blocks into keyed pieces, and yield `finish` of each key with its pieces, in any order."""
+
+    def reduce(self, measure: Callable[[T], R], merge: Callable[[R, R], R], activity: str) -> R | None:
+        """`measure` of every block, merged in any order; None if there is no block."""
+
+        def join(a: R | None, b: R | None) -> R | None:
+            return b if a is None else a if b is None else merge(a, b)
+
+        return self.fold(lambda: None, lambda total, block: join(total, measure(block)), join, activity)

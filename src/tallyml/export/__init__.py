@@ -1,0 +1,1 @@
+"""Fitted models as text for people and for other programs."""

@@ -1,0 +1,1 @@
+"""The registry of learners, the two jobs (train, predict) and the model file."""

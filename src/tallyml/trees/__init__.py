@@ -1,0 +1,1 @@
+"""Exact decision trees. `docs/architecture.md` sketches how the modules fit together."""
