@@ -101,8 +101,8 @@ def labels_of(series: pl.Series) -> Labels:
     elif series.dtype in (pl.String, pl.Categorical):
         # Categories of its own, so that no table of text outlives the batch.
         categories = pl.Categories.random()
-        positions = series.cast(pl.String).cast(pl.Categorical(categories)).to_physical().cast(pl.Int32)
-        values = categories.to_series().drop_nulls()
+        coded = series.cast(pl.String).cast(pl.Categorical(categories))
+        values, positions = categories.to_series(), coded.to_physical().cast(pl.Int32)
     else:
         values = series.drop_nulls().unique().sort()
         positions = pl.select(
