@@ -1,1 +1,63 @@
-"""Reading files as tables."""
+"""Reading files as tables. `docs/files.md` says what is read, and how."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from tallyml.data.readers.files import find_files
+from tallyml.data.readers.formats import open_table
+from tallyml.data.readers.options import Options
+from tallyml.data.table import Table
+
+Source = str | os.PathLike[str]
+
+
+def read_table(
+    source: Source | Iterable[Source],
+    *,
+    separator: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    missing: str | float | Iterable[str | float] = (),
+    categorical: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    fold_case: bool = False,
+    format: str | None = None,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    labels: Source | Iterable[str] | None = None,
+    spark: Any = None,
+) -> Table:
+    """Open files as one table. Only as much is read as it takes to know the columns.
+
+    Args:
+        source: A path, an object store's URL, a folder or a pattern, or several. Files go in sorted order.
+        separator: The character between cells, or "tab" or "space".
+        header: Whether the first row holds names. By default its cells decide.
+        encoding: The encoding of text that is not UTF-8.
+        missing: Values that mark a gap, besides an empty cell and "?".
+        categorical: Columns to read as categories, whatever they look like.
+        ignore: Columns not to learn from.
+        fold_case: Whether values that differ only in letter case are one category.
+        format: "csv", "tsv", "excel", "json", "parquet", "ipc", "arff", "c45" or "libsvm".
+        sheet: A workbook's sheet, by name or by position from 1.
+        decimal: The decimal mark, "." or ",".
+        date_format: How dates are written, as in "%d/%m/%Y".
+        labels: The label columns of multi-label data, or the MULAN XML file that names them.
+        spark: A Spark session, whose executors then read the files.
+    """
+    gaps = tuple(str(value).strip() for value in _several(missing))
+    options = Options(separator, header, encoding, gaps, format, sheet, decimal, date_format)
+    table = open_table(find_files(map(os.fspath, _several(source))), options)
+    table.categorical = list(dict.fromkeys(table.categorical + table.find(_several(categorical))))
+    table.ignored = list(dict.fromkeys(table.ignored + table.find(_several(ignore))))
+    table.fold_case = fold_case
+    table.spark = spark
+    return table
+
+
+def _several(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

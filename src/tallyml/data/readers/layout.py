@@ -1,0 +1,139 @@
+"""Where a table starts among a sheet's first rows, and whether it starts with a header."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tallyml.base.errors import TallyError, listed, notify
+from tallyml.data.batch import Kind
+from tallyml.data.readers.files import File
+from tallyml.data.readers.names import check_width, distinct_names
+from tallyml.data.readers.options import Options
+from tallyml.data.readers.survey import Fit, Survey
+from tallyml.data.table import numbered_names
+
+MOST_TITLE_ROWS = 50
+COLUMNS_JUDGED = 200
+LONGEST_NAME = 40
+COMMENT_MARKS = ("#", "%", "|", "//")
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    named: bool
+    skip: int
+    """The rows above the data."""
+
+
+class Grid:
+    """The first rows, none of them blank, with what each cell looks like."""
+
+    def __init__(self, rows: list[list[str]], options: Options) -> None:
+        self.rows = [[cell.strip() for cell in row] for row in rows]
+        self.filled = [len(row) - row.count("") for row in self.rows]
+        self.width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+        self.judged = min(self.width, COLUMNS_JUDGED)
+        self.cells = [(row[: self.judged] + [""] * self.judged)[: self.judged] for row in self.rows]
+        survey = Survey(pl.Series([cell for row in self.cells for cell in row], dtype=pl.String), options)
+        gaps = survey.gaps[:-1].reshape(len(rows), -1)
+        neither = (survey.fits[Kind.NUMERIC] == Fit.NEITHER) & (survey.fits[Kind.DATE] == Fit.NEITHER)
+        self.words = neither[:-1].reshape(gaps.shape)
+        self.values = ~self.words & ~gaps
+
+    def votes(self, row: int) -> tuple[int, int]:
+        """Of the columns that hold numbers or dates below a row, those where it has a word; a value."""
+        typed = self.values[row + 1 :].sum(0) > self.words[row + 1 :].sum(0)
+        return int((typed & self.words[row]).sum()), int((typed & self.values[row]).sum())
+
+    def top(self) -> int:
+        """The first row that is neither a title nor a row of group names."""
+        span = max(self.filled[len(self.rows) // 2 :])
+        candidates = range(min(len(self.rows), MOST_TITLE_ROWS))
+        full = [row for row in candidates if 2 * self.filled[row] > span and not self.comment(row)]
+        top = full[0] if full else 0
+        for row in full[1:]:
+            words, values = self.votes(row)
+            if not words or values:
+                if self.filled[top] >= span or not self.filled[row] < span:
+                    break
+            elif self.filled[row] > self.filled[top]:
+                top = row
+        return top
+
+    def comment(self, row: int) -> bool:
+        return len(self.rows[row]) != self.width and self.rows[row][0].startswith(COMMENT_MARKS)
+
+    def is_header(self, row: int) -> bool | None:
+        """None where the cells do not tell."""
+        words, values = self.votes(row)
+        if words:
+            return True
+        if values:
+            return self._counts_up(row)
+        top = self.cells[row]
+        if self.values[row].all():
+            return False
+        # Among text, a value shows itself by coming again further down, and a name by standing alone.
+        below = [other for other in self.cells[row + 1 :] if other != top]
+        columns = [{other[column] for other in below} for column in range(self.judged)]
+        again = sum(bool(cell) and cell in seen for cell, seen in zip(top, columns, strict=True))
+        alone = sum(
+            cell not in seen and 2 * len(seen) <= len(below) for cell, seen in zip(top, columns, strict=True)
+        )
+        if again <= alone:
+            return True
+        return False if again > 1 or max(map(len, top)) > LONGEST_NAME else None
+
+    def _counts_up(self, row: int) -> bool:
+        """Whether a row's numbers are names: the positions that pandas writes, or years."""
+        texts = [self.cells[row][column] for column in np.flatnonzero(self.values[row])]
+        if len(texts) < 2 or not all(text.isdecimal() and len(text) < 5 for text in texts):
+            return False
+        numbers = [int(text) for text in texts]
+        usual_start = (numbers[0] == 0 and len(numbers) > 2) or 1900 <= numbers[0] <= 2100
+        return usual_start and all(b == a + 1 for a, b in pairwise(numbers))
+
+
+def find_layout(file: File, rows: list[list[str]], options: Options, where: Callable[[int], str]) -> Layout:
+    """`rows` are the first that are not blank, and `where` gives the place of one."""
+    if not rows:
+        raise TallyError(f"{file} is empty.")
+    check_width(file, max(map(len, rows)))
+    grid = Grid(rows, options)
+    top = grid.top()
+    named = grid.is_header(top)
+    if top and not (named and options.header is not False):
+        # Above data, a row as wide as the data is no title: it is a row with gaps, or a header with them.
+        wide = next((row for row in range(top) if len(rows[row]) >= grid.width), top)
+        if wide < top:
+            top, named = wide, grid.is_header(wide)
+    shown = listed(grid.rows[top], 3)
+    if options.header is not None:
+        named = options.header
+    elif named is None:
+        raise TallyError(f"{where(top)} ({shown}) may hold names or values. Give --header or --no-header.")
+    elif not named:
+        if not all(map(grid.comment, range(top))):
+            raise TallyError(
+                f"{where(top)} has {len(rows[top])} cells, but the line above it has {len(rows[top - 1])} and "
+                "no header follows. Mend that line, give --separator, or give --no-header to skip it."
+            )
+        notify(
+            f"{file} seems to have no header, so its columns are x0, x1 and so on. If it has, give --header."
+        )
+    elif grid.votes(top)[1]:
+        notify(f"{where(top)} ({shown}) is taken as the header. If it holds values, give --no-header.")
+    if top:
+        notify(f"The table starts at {where(top)}. What stands above it ({listed(rows[0], 1)}) is skipped.")
+    # A separator at the end of each line makes a last column with no name and no values.
+    width = len(rows[top])
+    used = max(max(index + 1 for index, cell in enumerate(row) if cell) for row in grid.rows[top:])
+    width = min(width, used)
+    names = distinct_names(file, rows[top][:width]) if named else numbered_names(width)
+    return Layout(names, bool(named), top + bool(named))
