@@ -8,6 +8,7 @@ from typing import Any
 
 from tallyml.data.readers.files import find_files
 from tallyml.data.readers.formats import open_table
+from tallyml.data.readers.labels import find_labels
 from tallyml.data.readers.options import Options
 from tallyml.data.table import Table
 
@@ -54,6 +55,8 @@ def read_table(
     table = open_table(find_files(map(os.fspath, _several(source))), options)
     table.categorical = list(dict.fromkeys(table.categorical + table.find(_several(categorical))))
     table.ignored = list(dict.fromkeys(table.ignored + table.find(_several(ignore))))
+    if labels is not None:
+        table.labels = find_labels(table, _several(labels))
     table.fold_case = fold_case
     table.spark = spark
     return table

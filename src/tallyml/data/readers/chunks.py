@@ -10,13 +10,17 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import Any
+
+import polars as pl
 
 from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_LINE_BYTES
 from tallyml.data.readers.files import File
+from tallyml.engines.base import Blocks, Engine
 
 HEAD_BYTES = 2**18
 WINDOW_BYTES = 2**18
@@ -66,7 +70,10 @@ class TextFile:
     def chunks(self, start: int, size: int, stop: int | None = None, quoting: bytes = b"") -> Iterator[Chunk]:
         """Chunks of about `size` bytes. With `quoting`, the separator, a quoted cell may span lines."""
         rest = b""
-        for block in self.blocks(start, size, stop):
+        blocks = self.blocks(start, size, stop)
+        for block in blocks:
+            if len(block) < size:  # A last line without its line end should not become a chunk of its own.
+                block += next(blocks, b"") or b"\n" * (not block.endswith(b"\n"))
             if start == 0 and not rest and block.startswith(codecs.BOM_UTF8):
                 start, block = len(codecs.BOM_UTF8), block[len(codecs.BOM_UTF8) :]
             if len(rest) + (block.find(b"\n") + 1 or len(block)) > MAX_LINE_BYTES:
@@ -164,6 +171,9 @@ class Chunk:
                 "programs write cp1252, and Excel's 'Unicode text' is utf-16."
             ) from None
 
+    def lines(self) -> pl.Series:
+        return pl.Series([self.text()]).str.split("\n").explode()
+
 
 @dataclass(frozen=True)
 class Span:
@@ -179,3 +189,30 @@ class Span:
         start = self.start if self.first else self.source.record_start(self.start, self.quoting)
         stop = None if self.stop is None else self.source.record_start(self.stop, self.quoting)
         return self.source.chunks(start, self.size, stop, self.quoting)
+
+
+def read_chunks(
+    engine: Engine, sources: Sequence[tuple[TextFile, int]], size: int
+) -> Blocks[tuple[int, Chunk]]:
+    """Chunks of files that have a record to a line from some offset on, each with its file's number."""
+    spans = [
+        (number, span) for number, (source, start) in enumerate(sources) for span in source.spans(start, size)
+    ]
+    return engine.read(spans, _numbered)
+
+
+def _numbered(part: tuple[int, Span]) -> Iterator[tuple[int, Chunk]]:
+    return ((part[0], chunk) for chunk in part[1].chunks())
+
+
+def read_plain_csv(data: bytes, **how: Any) -> pl.DataFrame:
+    """Polars' parse of rows with no header."""
+    # Polars takes text that starts with `x^` for zlib's output, and then finds no rows.
+    guard = data[:1] == b"x"
+    return pl.read_csv(
+        b"\n" + data if guard else data,
+        has_header=False,
+        skip_lines=int(guard),
+        truncate_ragged_lines=False,
+        **how,
+    )

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,11 +16,10 @@ import polars as pl
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.base.limits import MAX_LINE_BYTES
-from tallyml.data.readers.chunks import Chunk, Span, TextFile
-from tallyml.data.readers.layout import find_layout
+from tallyml.data.readers.chunks import Chunk, TextFile, read_plain_csv
+from tallyml.data.readers.layout import ROWS_JUDGED, find_layout
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.sheets import BATCH_ROWS, HEAD_ROWS, Hint, Sheet
-from tallyml.data.readers.survey import Spot
+from tallyml.data.readers.sheets import Hint, TextSheet
 
 # Where two fit equally, the earlier wins: commas also stand in numbers, and spaces in text.
 SEPARATORS = "\t;|, "
@@ -116,13 +115,9 @@ def _quotes_are_text(text: str) -> bool:
 
 
 @dataclass(kw_only=True)
-class Delimited(Sheet):
-    source: TextFile
+class Delimited(TextSheet):
     separator: str
     quoted: bool
-    start: int
-    """The offset of the first row of data."""
-    line_bytes: int
     trailing: bool = False
     """Whether rows end in a separator."""
     escape: str | None = None
@@ -140,7 +135,7 @@ class Delimited(Sheet):
         separator = separator or _sniff_separator(text, source.file.suffix)
         guess = separator == "\t" and options.format is None and '"' in text
         quoted = options.format != "tsv" and not (guess and _quotes_are_text(text))
-        records = _first_records(text, separator, quoted, 100)
+        records = _first_records(text, separator, quoted, ROWS_JUDGED)
         if len(records) < 2:
             list(_records(head, separator, quoted))
         rows = [record.cells for record in records]
@@ -160,26 +155,13 @@ class Delimited(Sheet):
         )
 
     @property
-    def _quoting(self) -> bytes:
+    def quoting(self) -> bytes:
         return self.separator.encode() * self.quoted
 
-    def parts(self, size: int) -> list[Span]:
-        return self.source.spans(self.start, min(size, self.line_bytes * BATCH_ROWS), self._quoting)
-
-    def chunks(self, part: Span) -> Iterator[tuple[int, int, Chunk]]:
-        return ((chunk.start, len(chunk.data), chunk) for chunk in part.chunks())
-
-    def head(self) -> tuple[int, int, pl.DataFrame]:
-        size = min(self.line_bytes * HEAD_ROWS + 2**12, 2**22)
-        empty = Chunk(self.source, self.start, b"")
-        chunk = next(self.source.chunks(self.start, size, quoting=self._quoting), empty)
-        return chunk.start, len(chunk.data), self.cells(chunk, {})
-
-    def where(self, spot: Spot) -> str:
-        data = b"".join(self.source.blocks(spot.start, 2**22, spot.start + spot.length))
-        chunk = self.prepared(Chunk(self.source, spot.start, data))
-        records = _records(chunk, self.separator, self.quoted, self.escape)
-        return chunk.where(next(islice(records, spot.row, None)).line)
+    def lines(self, chunk: Chunk) -> Iterator[int]:
+        return (
+            record.line for record in _records(self.prepared(chunk), self.separator, self.quoted, self.escape)
+        )
 
     def prepared(self, chunk: Chunk) -> Chunk:
         """The chunk without what a format adds to delimited text, on the same lines."""
@@ -187,6 +169,8 @@ class Delimited(Sheet):
 
     def cells(self, chunk: Chunk, hints: Mapping[str, Hint]) -> pl.DataFrame:
         chunk = self.prepared(chunk)
+        if chunk.data.endswith((b"\n\n", b"\n\r\n")):  # Too usual to take the slow way for.
+            chunk = replace(chunk, data=chunk.data.rstrip(b"\r\n") + b"\n")
         if self._looks_regular(chunk.data):
             with suppress(pl.exceptions.PolarsError):
                 frame = self._parse(chunk.data, hints, self.quoted, self.trailing)
@@ -216,21 +200,15 @@ class Delimited(Sheet):
         names = self.names + [""] * trailing
         if not data:
             return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-        # Polars takes text that starts with `x^` for zlib's output.
-        guard = data[:1] == b"x"
-        data = b"\n" + data if guard else data
         hints = {name: hints[name] for name in self.names if name in hints}
 
         def read(hints: Mapping[str, Hint], **more: Any) -> pl.DataFrame:
-            return pl.read_csv(
+            return read_plain_csv(
                 data,
-                has_header=False,
-                skip_lines=int(guard),
                 separator=self.separator,
                 quote_char='"' if quoted else None,
                 schema={name: hints[name].dtype if name in hints else pl.String for name in names},
                 null_values={name: hint.gap for name, hint in hints.items() if hint.gap} or None,
-                truncate_ragged_lines=False,
                 **more,
             )
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from tallyml.base.errors import TallyError
 
@@ -157,8 +157,13 @@ def _in_store(url: str) -> list[File]:
 
     rest, mark, query = rest.rpartition("?") if re.search(r"\?\w+=", rest) else (rest, "", "")
     authority, _, key = rest.partition("/")
+    scheme = "s3" if scheme == "s3a" else scheme
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    if scheme == "s3" and endpoint and not query:
+        # Said outright, so that nobody asks Amazon for the region of a bucket that lies elsewhere.
+        secure, _, host = endpoint.rpartition("://")
+        mark, query = "?", urlencode({"endpoint_override": host, "scheme": secure or "https"})
     try:
-        scheme = "s3" if scheme == "s3a" else scheme
         store, path = fs.FileSystem.from_uri(f"{scheme}://{authority}/{quote(key)}{mark}{query}")
     except ArrowException as error:
         raise TallyError(f"Cannot read {url}: {error}.") from error

@@ -18,6 +18,7 @@ from tallyml.data.readers.options import Options
 from tallyml.data.readers.survey import Fit, Survey
 from tallyml.data.table import numbered_names
 
+ROWS_JUDGED = 100
 MOST_TITLE_ROWS = 50
 COLUMNS_JUDGED = 200
 LONGEST_NAME = 40
@@ -100,8 +101,13 @@ class Grid:
         return usual_start and all(b == a + 1 for a, b in pairwise(numbers))
 
 
-def find_layout(file: File, rows: list[list[str]], options: Options, where: Callable[[int], str]) -> Layout:
-    """`rows` are the first that are not blank, and `where` gives the place of one."""
+def find_layout(
+    file: File, rows: list[list[str]], options: Options, where: Callable[[int], str], used: int = 0
+) -> Layout:
+    """`rows` are the first that are not blank, and `where` gives the place of one.
+
+    `used` is the count of columns that are known to hold a value further down.
+    """
     if not rows:
         raise TallyError(f"{file} is empty.")
     check_width(file, max(map(len, rows)))
@@ -132,8 +138,7 @@ def find_layout(file: File, rows: list[list[str]], options: Options, where: Call
     if top:
         notify(f"The table starts at {where(top)}. What stands above it ({listed(rows[0], 1)}) is skipped.")
     # A separator at the end of each line makes a last column with no name and no values.
-    width = len(rows[top])
-    used = max(max(index + 1 for index, cell in enumerate(row) if cell) for row in grid.rows[top:])
-    width = min(width, used)
+    ends = (max(index + 1 for index, cell in enumerate(row) if cell) for row in grid.rows[top:])
+    width = min(len(rows[top]), max(used, *ends))
     names = distinct_names(file, rows[top][:width]) if named else numbered_names(width)
     return Layout(names, bool(named), top + bool(named))

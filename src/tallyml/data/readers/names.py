@@ -16,9 +16,16 @@ def check_width(file: File, width: int, limit: int = MAX_COLUMNS) -> None:
         raise TallyError(f"{file} has {width:,} columns, past the limit of {limit:,}.")
 
 
+def plain_name(text: str) -> str:
+    """Without what cannot be seen, as `spellings.cleaned` leaves a cell."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def distinct_names(file: File, header: Sequence[str]) -> list[str]:
     """A header's cells as names. Those that are empty or repeated get one made up."""
-    written = [unicodedata.normalize("NFC", cell.strip()) for cell in header]
+    written = [plain_name(cell) for cell in header]
+    if all(written) and len(set(written)) == len(written):
+        return written
     # pandas and R write their row numbers first, under no name.
     spare = ["index", *numbered_names(len(written))[1:]]
     taken, copies = set(written), dict.fromkeys(written, 0)

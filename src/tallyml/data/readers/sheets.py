@@ -1,30 +1,19 @@
-"""Tables whose files do not say what kind each column is: delimited text, workbooks and JSON.
-
-A file is a *sheet*, which hands out chunks of cells. Each chunk is parsed once, under the reading that it
-and the table's first rows suggest, and keeps its evidence. Only if all the evidence together calls for
-another reading of some column is the table read again.
-"""
+"""A *sheet* is a file that does not say what kind each column is: delimited text, a workbook or JSON."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from operator import attrgetter
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from tallyml.base.errors import TallyError, listed
-from tallyml.data.batch import Batch, Kind, Labels, cells_of, labels_of
+from tallyml.data.batch import Kind
+from tallyml.data.readers.chunks import Chunk, Span, TextFile
 from tallyml.data.readers.files import File
-from tallyml.data.readers.options import Options
-from tallyml.data.readers.survey import Evidence, Fit, Reading, Spot, Survey, typed_evidence
-from tallyml.data.readers.verdicts import check, choose_readings, remark
-from tallyml.data.table import Table
-from tallyml.engines.base import Blocks, Engine
+from tallyml.data.readers.survey import Spot
 
 HEAD_ROWS = 200
 BATCH_ROWS = 200_000
@@ -44,6 +33,11 @@ class Sheet(ABC):
     names: list[str]
     named: bool = True
     separator: str | None = None
+    ignored: list[str] = field(default_factory=list)
+    # What a file beside the data may declare.
+    target: str | None = None
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    declared: dict[str, list[str]] = field(default_factory=dict)
 
     @abstractmethod
     def parts(self, size: int) -> Sequence[Any]:
@@ -66,190 +60,69 @@ class Sheet(ABC):
         """A row's place, for a message."""
 
 
-class Piece(NamedTuple):
-    sheet: Sheet
-    spot: Spot
-    content: Any
+@dataclass(kw_only=True)
+class TextSheet(Sheet):
+    """A sheet that is read in chunks of text."""
 
-
-class Parsed(NamedTuple):
-    batch: Batch
-    evidence: dict[str, Evidence]
+    source: TextFile
+    line_bytes: int
+    """The usual length of a line."""
+    start: int = 0
+    """The offset of the first row of data."""
 
     @property
-    def nbytes(self) -> int:
-        return self.batch.nbytes + (
-            int(self.batch.kept.estimated_size()) if self.batch.kept is not None else 0
-        )
+    def quoting(self) -> bytes:
+        """The separator, if a quoted cell may span lines."""
+        return b""
+
+    @abstractmethod
+    def lines(self, chunk: Chunk) -> Iterator[int]:
+        """The line of the chunk on which each row starts."""
+
+    def parts(self, size: int) -> list[Span]:
+        return self.source.spans(self.start, min(size, self.line_bytes * BATCH_ROWS), self.quoting)
+
+    def chunks(self, part: Span) -> Iterator[tuple[int, int, Chunk]]:
+        return ((chunk.start, len(chunk.data), chunk) for chunk in part.chunks())
+
+    def head(self) -> tuple[int, int, pl.DataFrame]:
+        size = min(self.line_bytes * HEAD_ROWS + 2**12, 2**22)
+        empty = Chunk(self.source, self.start, b"")
+        chunk = next(self.source.chunks(self.start, size, quoting=self.quoting), empty)
+        return chunk.start, len(chunk.data), self.cells(chunk, {})
+
+    def where(self, spot: Spot) -> str:
+        data = b"".join(self.source.blocks(spot.start, 2**22, spot.start + spot.length))
+        chunk = Chunk(self.source, spot.start, data)
+        return chunk.where(next(islice(self.lines(chunk), spot.row, None), 0))
 
 
-@dataclass(kw_only=True, eq=False)
-class SheetTable(Table):
-    sheets: list[Sheet]
-    options: Options
-    kinds: dict[str, Kind] = field(default_factory=dict)
-    """The kinds that a file beside the data declares."""
+@dataclass(kw_only=True)
+class Held(Sheet):
+    """A sheet of a format that can only be read whole."""
 
-    def scan(
-        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
-    ) -> Blocks[Batch]:
-        given = self.kinds | dict.fromkeys(self.categorical, Kind.CATEGORICAL)
-        kinds = {name: kind or given.get(name) for name, kind in wanted.items()}
-        parser = self._parser(kinds, keep)
-        parts = [
-            (number, sheet, part)
-            for number, sheet in enumerate(self.sheets)
-            for part in sheet.parts(engine.block_bytes)
-        ]
-        pieces = engine.read(parts, _pieces)
-        if None not in kinds.values():
-            batches = pieces.map(parser.parse).map(attrgetter("batch"))
-            return batches.cache() if None in wanted.values() else batches
-        parsed = pieces.map(parser.parse).cache()
-        totals = parsed.reduce(attrgetter("evidence"), _added, "Reading") or {}
-        # The first rows are among the totals, but only as text do they leave examples.
-        totals = _added(totals, {name: Evidence(examples=parser.head[name].examples) for name in totals})
-        readings = choose_readings(totals, kinds, self.sheets[0].separator)
-        for name, found in totals.items():
-            check(name, found, readings[name], kinds[name] is not None, self._where)
-        for name, found in totals.items():
-            if kinds[name] is None:
-                remark(name, found, readings[name], self._where)
-        if all(_serves(stored, readings[name]) for name, found in totals.items() for stored in found.stored):
-            return parsed.map(attrgetter("batch"))
-        parsed.release()
-        settled = self._parser(kinds | {name: reading.kind for name, reading in readings.items()}, keep)
-        return pieces.map(replace(settled, settled=readings).parse).map(attrgetter("batch")).cache()
+    frame: pl.DataFrame
+    place: str
+    rows: pl.Series
+    """Each row's number, which follows `place` in a message."""
 
-    def _where(self, spot: Spot) -> str:
-        return self.sheets[spot.sheet].where(spot)
+    def parts(self, size: int) -> list[int]:
+        return [max(1, min(BATCH_ROWS, size // (4 * self.frame.width)))]
 
-    def _parser(self, kinds: dict[str, Kind | None], keep: Sequence[str]) -> Parser:
-        first = self.sheets[0]
-        start, length, frame = first.head()
-        frame = _with_partition(frame.head(HEAD_ROWS), first.file)
-        columns = {column.name: column for column in frame}
-        texts = [column for column in columns.values() if column.dtype == pl.String]
-        raw = pl.concat([pl.Series(dtype=pl.String), *texts]).rechunk()
-        survey = Survey(raw, self.options)
-        head = {name: typed_evidence(column) for name, column in columns.items() if column.dtype != pl.String}
-        shape = (len(texts), frame.height)
-        cells = np.arange(len(raw)).reshape(shape)
-        gaps = survey.gaps[:-1].reshape(shape)
-        whole, plain = (
-            raw.str.strip_chars_start().cast(dtype, strict=False).is_not_null().to_numpy().reshape(shape)
-            for dtype in (pl.Int64, pl.Float64)
-        )
-        hints = {}
-        for index, column in enumerate(texts):
-            found = head[column.name] = survey.evidence(cells[index], Spot(0, start, length))
-            if not found.known or found.fitting(Kind.DATE) or not (plain[index] | gaps[index]).all():
-                continue
-            words = column.filter(gaps[index]).drop_nulls() if gaps[index].any() else ()
-            gap = next((word for word in words if word.strip()), None)
-            if (whole[index] | gaps[index]).all():
-                hints[column.name] = Hint(pl.Int64, gap)
-            elif found.counts[Kind.NUMERIC, Fit.FIRST] or self.options.decimal == ".":
-                hints[column.name] = Hint(pl.Float64, gap)
-        as_text = {*keep, *(name for name, kind in kinds.items() if kind in (Kind.CATEGORICAL, Kind.DATE))}
-        hints = {name: hint for name, hint in hints.items() if name not in as_text}
-        return Parser(kinds, list(keep), hints, head, first, self.declared, self.options)
+    def chunks(self, part: int) -> Iterator[tuple[int, int, pl.DataFrame]]:
+        return ((start, part, self.frame.slice(start, part)) for start in range(0, self.frame.height, part))
 
+    def cells(self, chunk: pl.DataFrame, hints: Mapping[str, Hint]) -> pl.DataFrame:
+        return pl.DataFrame(dict(zip(self.names, chunk, strict=True)))
 
-def _pieces(part: tuple[int, Sheet, Any]) -> Iterator[Piece]:
-    number, sheet, own = part
-    return (Piece(sheet, Spot(number, start, length), chunk) for start, length, chunk in sheet.chunks(own))
+    def head(self) -> tuple[int, int, pl.DataFrame]:
+        return 0, HEAD_ROWS, self.frame.head(HEAD_ROWS)
 
-
-def _added(a: dict[str, Evidence], b: dict[str, Evidence]) -> dict[str, Evidence]:
-    return a | b | {name: a[name] + b[name] for name in a.keys() & b.keys()}
-
-
-def _serves(stored: Reading, final: Reading) -> bool:
-    return stored.kind == final.kind and stored.way in (None, final.way)
-
-
-def _with_partition(frame: pl.DataFrame, file: File) -> pl.DataFrame:
-    extra = [pl.lit(value, pl.String).alias(key) for key, value in file.partition if key not in frame]
-    return frame.with_columns(extra) if extra else frame
+    def where(self, spot: Spot) -> str:
+        return f"{self.place} {self.rows[spot.start + spot.row]:,}"
 
 
 def as_text(column: pl.Series) -> pl.Series:
     """Numbers as a spreadsheet shows them: 3, not 3.0."""
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
-
-
-@dataclass
-class Parser:
-    """Turns a chunk into a batch. It runs in tasks."""
-
-    kinds: dict[str, Kind | None]
-    keep: list[str]
-    hints: dict[str, Hint]
-    head: dict[str, Evidence]
-    first: Sheet
-    declared: dict[str, list[Any]]
-    options: Options
-    settled: dict[str, Reading] | None = None
-
-    def parse(self, piece: Piece) -> Parsed:
-        frame = _with_partition(piece.sheet.cells(piece.content, self.hints), piece.sheet.file)
-        columns = {column.name: column for column in frame}
-        batch = Batch(frame.height, piece.spot[:2])
-        if self.keep:
-            batch.kept = pl.DataFrame([as_text(columns[name]) for name in self.keep])
-        evidence: dict[str, Evidence] = {}
-        texts: dict[str, Labels] = {}
-        for name, kind in self.kinds.items():
-            if columns[name].dtype == pl.String or kind in (Kind.CATEGORICAL, Kind.DATE):
-                texts[name] = labels_of(as_text(columns[name]))
-                continue
-            numbers = self.options.with_gaps(columns[name])
-            batch.columns[name] = cells_of(numbers, shrink=True)
-            evidence[name] = replace(typed_evidence(numbers), stored=frozenset([Reading(Kind.NUMERIC)]))
-        if texts:
-            self._read_texts(texts, piece, batch, evidence)
-        batch.columns = {name: batch.columns[name] for name in self.kinds}
-        return Parsed(batch, {name: evidence[name] for name in self.kinds})
-
-    def _read_texts(
-        self, texts: dict[str, Labels], piece: Piece, batch: Batch, evidence: dict[str, Evidence]
-    ) -> None:
-        survey = Survey(pl.concat([labels.values for labels in texts.values()]).rechunk(), self.options)
-        sizes = [len(labels.values) for labels in texts.values()]
-        starts = dict(zip(texts, np.cumsum([0, *sizes]).tolist(), strict=False))
-        for name, labels in texts.items():
-            if self.kinds[name] == Kind.CATEGORICAL:
-                evidence[name] = Evidence()
-            else:
-                cells = np.where(labels.codes < 0, -1, labels.codes + np.intp(starts[name]))
-                evidence[name] = survey.evidence(cells, piece.spot)
-        seen = _added(self.head, evidence)
-        readings = self.settled or choose_readings(seen, self.kinds, piece.sheet.separator)
-        where = partial(self._where, piece)
-        for name, labels in texts.items():
-            reading, found = readings[name], evidence[name]
-            if None not in self.kinds.values():
-                check(name, seen[name], reading, True, where)
-            cells = survey.convert(labels.codes, starts[name], len(labels.values), reading)
-            if name in self.declared and isinstance(cells, Labels):
-                self._check_declared(name, cells, piece)
-            batch.columns[name] = cells
-            if len(labels.values):
-                # An open convention is read the first way until more is known.
-                way = (reading.way or Fit.FIRST) if found.counts[reading.kind, Fit.EITHER] else None
-                found.stored = frozenset([Reading(reading.kind, way)])
-
-    def _where(self, piece: Piece, spot: Spot) -> str:
-        return (piece.sheet if spot.sheet else self.first).where(spot)
-
-    def _check_declared(self, name: str, labels: Labels, piece: Piece) -> None:
-        strangers = (~labels.values.is_in(self.declared[name])).arg_true().to_numpy()
-        if strangers.size:
-            row = int(np.isin(labels.codes, strangers).argmax())
-            raise TallyError(
-                f"{piece.sheet.where(piece.spot._replace(row=row))}, column {name!r}: "
-                f"{labels.values[int(labels.codes[row])]!r} is not among the declared values "
-                f"{listed(self.declared[name])}. Declare it, or name it with --missing."
-            )
