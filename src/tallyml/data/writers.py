@@ -25,7 +25,7 @@ FORMULA_MARKS = r"-+=@\x{FF0D}\x{FF0B}\x{FF1D}\x{FF20}"
 FORMULA = rf"^\s*[{FORMULA_MARKS}]"
 HARMLESS = r"^\s*(?:[-+]+|[=@]|[-+](?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?%?)\s*$"
 # A spreadsheet that expects another separator would start a cell here.
-INNER_FORMULA = r'([;\t,])("*(?:[=@]\S|[-+][^\s;,]*[(|!]))'
+INNER_FORMULA = r'([;\t])("*(?:[=@]\S|[-+][^\s;]*[(|!]))'
 UNWRITTEN = (
     ".xls",
     ".xlsm",
@@ -82,9 +82,7 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     for name, dtype in frame.schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             raise TallyError(f"Column {name!r} holds values of type {dtype}. Write it to a .parquet file.")
-    return frame.with_columns(
-        pl.col(pl.Categorical, pl.Enum).cast(pl.String), pl.col(pl.Duration).dt.to_string("iso")
-    )
+    return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String), pl.col(pl.Duration).dt.to_string("iso"))
 
 
 def _write_csv(frames: Iterable[pl.DataFrame], write: Callable[[bytes], object], separator: str = ",") -> int:
@@ -132,7 +130,7 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> int:
     with tempfile.TemporaryDirectory(prefix="tallyml-", ignore_cleanup_errors=True) as scratch:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet()
-        formats = {
+        formats: dict[type, Any] = {
             datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
             datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
         }

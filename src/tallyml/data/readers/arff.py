@@ -31,9 +31,7 @@ class ArffTable(Table):
     """Each file, with the offset of its rows."""
     parser: RowParser
 
-    def scan(
-        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
-    ) -> Blocks[Batch]:
+    def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         at = {name: column for column, name in enumerate(self.names)}
         in_matrix = set(self.matrix_names)
         single = [at[name] for name in wanted if name not in in_matrix]
@@ -65,9 +63,7 @@ def read_arff(files: list[File], options: Options) -> ArffTable:
     return ArffTable(
         names=names,
         matrix_names=[name for name, other in zip(names, parser.other, strict=True) if sparse and not other],
-        declared={
-            name: list(own.values) for name, own in zip(names, header.attributes, strict=True) if own.values
-        },
+        declared={name: list(own.values) for name, own in zip(names, header.attributes, strict=True) if own.values},
         labels=names[:count] if count >= 0 else names[count:],
         sources=list(zip(sources, starts, strict=True)),
         parser=parser,
@@ -93,7 +89,7 @@ class BatchBuilder:
         parser = self.parser
         batch = Batch(0, (number, chunk.start))
         others: dict[int, Cells] = {}
-        table = None if self.sparse else parser.plain_table(chunk)
+        table: Any = None if self.sparse else parser.plain_table(chunk)
         if table is not None:
             batch.rows = len(table)
         else:

@@ -77,7 +77,7 @@ def read_header(source: TextFile) -> Header:
     header = Header([], [], 0, 0, b"")
     lines = _lines(source)
     for start, raw in lines:
-        line = Chunk(source, start, raw).text().strip()
+        line = (raw.decode() if raw.isascii() else Chunk(source, start, raw).text()).strip()
         try:
             if found := ATTRIBUTE.match(line):
                 header.names.append(unquoted(found[1]))

@@ -62,8 +62,7 @@ class RowParser:
             return None
         enums = [pl.Enum(values) for values in self.domains]
         schema = {
-            str(at): pl.Float64 if domain < 0 else enums[domain]
-            for at, domain in enumerate(self.domain.tolist())
+            str(at): pl.Float64 if domain < 0 else enums[domain] for at, domain in enumerate(self.domain.tolist())
         }
         with suppress(pl.exceptions.PolarsError):
             frame = read_plain_csv(data, schema=schema, quote_char="'", null_values="?")
@@ -71,9 +70,10 @@ class RowParser:
             if not frame.to_series(-1).has_nulls() or (
                 frame.width > 1 and data.count(b",") == frame.height * (frame.width - 1)
             ):
+                physical = frame.select(pl.selectors.enum().to_physical()) if enums else ()
                 table = np.empty(frame.shape, order="F")
-                for at, column in enumerate(frame):
-                    table[:, at] = column.to_physical().to_numpy()
+                for column in (*(own for own in frame if own.dtype.is_float()), *physical):
+                    table[:, int(column.name)] = column.to_numpy()
                 return table
         return None
 
@@ -135,6 +135,8 @@ class _Cutter:
             raise TallyError(f"{self.where(unclosed[0])} opens a sparse row with {{ but does not close it.")
         inner = self.lines.str.strip_prefix("{").str.strip_suffix("}").str.strip_chars()
         body = pl.select(pl.when(braced).then(inner).otherwise(self.lines)).to_series().str.strip_suffix(",")
+        if sparse.all() and not self.has_quotes and self._cut_as_csv(body):
+            return
         if self.parser.spaced:
             spaced = body.str.extract_all(rf"{QUOTED}|\S+").list.join(",")
             body = pl.select(pl.when(braced).then(body).otherwise(spaced)).to_series()
@@ -155,16 +157,31 @@ class _Cutter:
         self.columns = np.arange(len(tokens)) - np.repeat(np.cumsum(counts) - counts, counts)
         self.tokens = self._without_indices(tokens, sparse[self.rows]) if sparse.any() else tokens
 
+    def _cut_as_csv(self, body: pl.Series) -> bool:
+        """The quick way for plain sparse rows: each entry is a CSV line of two cells. False if one is not."""
+        filled = body != ""
+        data = body.filter(filled).str.join(",").cast(pl.Binary).item()
+        data = data.replace(b", ", b",").replace(b",", b"\n")
+        try:
+            pairs = read_plain_csv(data, separator=" ", quote_char=None, schema={"at": pl.UInt32, "value": pl.String})
+        except pl.exceptions.PolarsError:
+            return False
+        counts = (body.str.count_matches(",", literal=True) + filled).to_numpy()
+        if any(column.has_nulls() for column in pairs) or pairs.height != counts.sum() or b"\t" in data:
+            return False
+        self.rows = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        self.columns, self.tokens = pairs["at"].to_numpy(), pairs["value"]
+        if self.columns.max(initial=0) >= len(self.parser.names):
+            return False
+        check_distinct(self.rows, self.columns, self.where)
+        return True
+
     def _without_indices(self, tokens: pl.Series, indexed: NDArray[np.bool_]) -> pl.Series:
         pairs = tokens.str.replace(r"^([0-9]+)\t", "$1 ") if b"\t" in self.chunk.data else tokens
         index, value = pairs.str.splitn(" ", 2).struct.unnest()
         indices = index.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
         width = len(self.parser.names)
-        if (
-            wrong := np.flatnonzero(
-                indexed & ((indices < 0) | (indices >= width) | value.is_null().to_numpy())
-            )
-        ).size:
+        if (wrong := np.flatnonzero(indexed & ((indices < 0) | (indices >= width) | value.is_null().to_numpy()))).size:
             raise TallyError(
                 f"{self.where(self.rows[wrong[0]])} holds {tokens[int(wrong[0])][:60]!r} where an index from 0 "
                 f"to {width - 1} and a value must stand."
@@ -202,30 +219,33 @@ class _Cutter:
     def _positions(self, entries: NDArray[Any], tokens: pl.Series) -> NDArray[np.float64]:
         codes, texts = self._meant(entries, tokens)
         # Each pair of a list of values and a token is looked up once.
-        pairs = pl.Series(self.parser.domain[self.columns[entries]] * len(texts) + codes)
+        pairs = codes.astype(np.intp)
+        if len(self.parser.domains) > 1:
+            pairs += (self.parser.domain * len(texts))[self.columns[entries]]
+        if len(self.parser.domains) * len(texts) <= len(pairs):
+            distinct, found = np.flatnonzero(np.bincount(pairs)), pairs
+            slots = distinct
+        else:
+            distinct, found = np.unique(pairs, return_inverse=True)
+            slots = np.arange(len(distinct))
         lookups = [{value: at for at, value in enumerate(values)} for values in self.parser.domains]
-        distinct = pairs.unique(maintain_order=True)
-        positions = []
-        for pair in distinct.to_list():
+        positions = np.full(slots.max(initial=0) + 1, np.nan)
+        for slot, pair in zip(slots.tolist(), distinct.tolist(), strict=True):
             lookup, text = lookups[pair // len(texts)], texts[pair % len(texts)]
             if text is not None and text not in lookup:
-                self.refuse(
-                    entries[(pairs == pair).arg_true()[0]],
-                    f"{text!r} is not among the declared values {listed(lookup)}. Declare it, or name it with --missing",
-                )
-            positions.append(np.nan if text is None else float(lookup[text]))
-        return pairs.replace_strict(distinct, pl.Series(positions, dtype=pl.Float64)).to_numpy()
+                fault = f"{text!r} is not among the declared values {listed(lookup)}"
+                self.refuse(entries[(pairs == pair).argmax()], f"{fault}. Declare it, or name it with --missing")
+            positions[slot] = np.nan if text is None else lookup[text]
+        return positions[found]
 
     def _others(self) -> dict[int, Cells]:
         if not self.parser.other.any():
             return {}
         found = np.flatnonzero(self.parser.other[self.columns])
         found = found[np.argsort(self.columns[found], kind="stable")]
-        columns = np.flatnonzero(self.parser.other)
+        columns = np.flatnonzero(self.parser.other).tolist()
         groups = np.split(found, np.searchsorted(self.columns[found], columns[1:]))
-        return {
-            int(column): self._other(column, entries) for column, entries in zip(columns, groups, strict=True)
-        }
+        return {column: self._other(column, entries) for column, entries in zip(columns, groups, strict=True)}
 
     def _other(self, column: int, entries: NDArray[Any]) -> Cells:
         codes, meant = self._meant(entries, self.tokens.gather(entries))
@@ -241,9 +261,7 @@ class _Cutter:
             texts = texts.str.replace("(?:UTC|GMT)([-+])", "$1").str.replace("UTC|GMT", "+0000")
         ticks = dates_by_format(texts, pattern)
         if (wrong := np.flatnonzero((ticks.is_null() & texts.is_not_null()).to_numpy()[codes])).size:
-            self.refuse(
-                entries[wrong[0]], f"{meant[codes[wrong[0]]]!r} is not a date as the attribute declares it"
-            )
+            self.refuse(entries[wrong[0]], f"{meant[codes[wrong[0]]]!r} is not a date as the attribute declares it")
         dates = Dates(np.zeros(len(self.lines), np.int64))
         dates.values[self.rows[entries]] = ticks.fill_null(GAP).to_numpy()[codes]
         return dates

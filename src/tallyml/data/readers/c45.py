@@ -74,9 +74,7 @@ def _cases(source: TextFile, options: Options) -> Cases:
     if first is None:
         raise TallyError(f"{file} is empty.")
     if len(first.cells) != len(names):
-        raise NotDeclared(
-            f"{beside} declares {len(names)} columns but {head.where(first.line)} has {len(first.cells)}"
-        )
+        raise NotDeclared(f"{beside} declares {len(names)} columns but {head.where(first.line)} has {len(first.cells)}")
     repeats_names = [cell.strip() for cell in first.cells[:-1]] == names[:-1]
     lines = head.data.splitlines(keepends=True)
     by_name = dict(zip(names, attributes, strict=True))

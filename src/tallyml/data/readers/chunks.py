@@ -44,9 +44,8 @@ class TextFile:
     def of(cls, file: File, encoding: str | None) -> TextFile:
         plain = encoding is None and file.packing() is None
         start = next(cls(file, encoding, plain).blocks(0, HEAD_BYTES), b"")
-        return cls(
-            file, encoding, plain, mac=start.count(b"\r") > 2 * start.count(b"\r\n") + start.count(b"\n")
-        )
+        mac = b"\r" in start and start.count(b"\r") > 2 * start.count(b"\r\n") + start.count(b"\n")
+        return cls(file, encoding, plain, mac)
 
     def blocks(self, start: int, size: int, stop: int | None = None) -> Iterator[bytes]:
         with self.file.unpacked() as stream:
@@ -191,13 +190,9 @@ class Span:
         return self.source.chunks(start, self.size, stop, self.quoting)
 
 
-def read_chunks(
-    engine: Engine, sources: Sequence[tuple[TextFile, int]], size: int
-) -> Blocks[tuple[int, Chunk]]:
+def read_chunks(engine: Engine, sources: Sequence[tuple[TextFile, int]], size: int) -> Blocks[tuple[int, Chunk]]:
     """Chunks of files that have a record to a line from some offset on, each with its file's number."""
-    spans = [
-        (number, span) for number, (source, start) in enumerate(sources) for span in source.spans(start, size)
-    ]
+    spans = [(number, span) for number, (source, start) in enumerate(sources) for span in source.spans(start, size)]
     return engine.read(spans, _numbered)
 
 

@@ -51,9 +51,7 @@ class ColumnarTable(Table):
     schema: dict[str, pl.DataType]
     options: Options
 
-    def scan(
-        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
-    ) -> Blocks[Batch]:
+    def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         schema = {name: self.schema[name] for name in [*wanted, *keep]}
         parts = [
             part
@@ -100,9 +98,7 @@ def _decoding(file: File, parquet: bool) -> Iterator[None]:
         NotImplementedError,
     ) as error:
         reason = str(error).partition("\n")[0]
-        raise TallyError(
-            f"Cannot read {file} as {'Parquet' if parquet else 'Arrow IPC'}: {reason}"
-        ) from error
+        raise TallyError(f"Cannot read {file} as {'Parquet' if parquet else 'Arrow IPC'}: {reason}") from error
 
 
 def _scan(file: File) -> pl.LazyFrame:
@@ -154,9 +150,7 @@ def _common_type(name: str, found: dict[pl.DataType, File]) -> pl.DataType:
     if all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in types):
         return pl.String()
     if all(dtype.is_numeric() for dtype in types):
-        return pl.concat(
-            [pl.DataFrame(schema={name: dtype}) for dtype in types], how="vertical_relaxed"
-        ).dtypes[0]
+        return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in types], how="vertical_relaxed").dtypes[0]
     if all(dtype in (pl.Date, pl.Datetime) for dtype in types):
         return pl.Datetime("ns" if any(getattr(dtype, "time_unit", "") == "ns" for dtype in types) else "us")
     other = next((dtype for dtype in types[1:] if dtype.is_numeric() != types[0].is_numeric()), types[1])
@@ -172,9 +166,7 @@ def _parts(number: int, stored: Stored, width: int, size: int) -> list[Part]:
                 return [Part(number, stored, None, None)]
     with _reader(file, stored.parquet) as reader:
         if stored.parquet:
-            sizes = [
-                reader.metadata.row_group(group).total_byte_size for group in range(reader.num_row_groups)
-            ]
+            sizes = [reader.metadata.row_group(group).total_byte_size for group in range(reader.num_row_groups)]
             # Long text takes more room than the guess.
             rows = max(1, min(rows, 2 * size * reader.metadata.num_rows // max(sum(sizes), 1)))
         elif hasattr(reader, "num_record_batches"):
@@ -241,6 +233,4 @@ def _batch(
                 column = stored.partition[name].new_from_index(0, frame.height)
             columns[name] = column if column.dtype == dtype else column.cast(dtype)
     cells = {name: cells_of(options.with_gaps(columns[name]), shrink=True) for name in wanted}
-    return Batch(
-        frame.height, place, cells, kept=pl.DataFrame([columns[name] for name in keep]) if keep else None
-    )
+    return Batch(frame.height, place, cells, kept=pl.DataFrame([columns[name] for name in keep]) if keep else None)

@@ -46,7 +46,7 @@ def split_records(text: str, separator: str, quoted: bool, escape: str | None = 
     elif quoted and '" ' in text:
         # `csv` allows spaces before a quoted cell, but not after it.
         mark = re.escape(separator)
-        text = re.sub(rf'(?<![^\r\n{mark}])( *+"[^"]*+(?:""[^"]*+)*+") *+', r"\1", text)
+        text = re.sub(rf'(?<![^\r\n{mark}])( *+"[^"]*+(?:""[^"]*+)*+") *+(?![^\r\n{mark}])', r"\1", text)
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=separator,
@@ -95,8 +95,8 @@ def _sniff_separator(text: str, suffix: str) -> str:
     if scores[best] > 0.25 and (best == "," or scores[best] >= 0.5):
         return best
     # One column of words has spaces too, but seldom the same number on every line.
-    spaced = score(" ")
-    return " " if spaced > 0.8 and (suffix != ".csv" or re.search(r"[0-9] +-?[0-9]", text)) else ","
+    spaced = suffix != ".csv" or (" " in text.partition("\n")[0] and re.search(r"[0-9] +-?[0-9]", text))
+    return " " if spaced and score(" ") > 0.8 else ","
 
 
 def _joins_rows(record: Record, lines: Sequence[str]) -> bool:
@@ -159,9 +159,7 @@ class Delimited(TextSheet):
         return self.separator.encode() * self.quoted
 
     def lines(self, chunk: Chunk) -> Iterator[int]:
-        return (
-            record.line for record in _records(self.prepared(chunk), self.separator, self.quoted, self.escape)
-        )
+        return (record.line for record in _records(self.prepared(chunk), self.separator, self.quoted, self.escape))
 
     def prepared(self, chunk: Chunk) -> Chunk:
         """The chunk without what a format adds to delimited text, on the same lines."""
@@ -220,11 +218,7 @@ class Delimited(TextSheet):
         # Some cell is not the number that was expected. Only columns that show a null can hold it.
         frame = read(hints, ignore_errors=True)
         return read(
-            {
-                column.name: hints[column.name]
-                for column in frame
-                if column.name in hints and not column.has_nulls()
-            }
+            {column.name: hints[column.name] for column in frame if column.name in hints and not column.has_nulls()}
         )
 
     def _is_whole(self, frame: pl.DataFrame, data: bytes) -> bool:
@@ -238,17 +232,13 @@ class Delimited(TextSheet):
         if not blank.any():
             return True
         filled = pl.all().cast(pl.String).str.strip_chars().fill_null("") != ""
-        unsure = frame.filter(
-            blank & frame.to_series().cast(pl.String).str.strip_chars().fill_null("").eq("")
-        )
+        unsure = frame.filter(blank & frame.to_series().cast(pl.String).str.strip_chars().fill_null("").eq(""))
         if unsure.height and not unsure.select(pl.any_horizontal(filled).all()).item():
             return False
         extra = data.count(self.separator.encode()) - frame.height * (frame.width - 1)
         if self.quoted and b'"' in data:
             texts = (column for column in frame if column.dtype == pl.String)
-            extra -= sum(
-                int(column.str.count_matches(self.separator, literal=True).sum()) for column in texts
-            )
+            extra -= sum(int(column.str.count_matches(self.separator, literal=True).sum()) for column in texts)
         return extra == 0
 
     def _tidied(self, chunk: Chunk) -> bytes:
@@ -265,9 +255,7 @@ class Delimited(TextSheet):
                     f"{self.separator!r}, or give another --separator."
                 )
             if record.end > record.line + 1 and _joins_rows(record, lines):
-                raise _quote_fault(
-                    chunk, record.line, "a quote mark would join whole rows into one cell", "\t"
-                )
+                raise _quote_fault(chunk, record.line, "a quote mark would join whole rows into one cell", "\t")
             writer.writerow(cells[:width])
         return out.getvalue().encode()
 

@@ -45,9 +45,7 @@ def _chosen(file: File, book: fastexcel.ExcelReader, asked: str | int | None) ->
     if sheet is None:
         raise TallyError(f"{file} is empty.")
     if next(filled, None):
-        notify(
-            f"Reading the sheet {sheet.name!r} of {file}, which has {listed(names)}. --sheet picks another."
-        )
+        notify(f"Reading the sheet {sheet.name!r} of {file}, which has {listed(names)}. --sheet picks another.")
     return sheet
 
 
@@ -62,9 +60,7 @@ def _table(file: File, book: fastexcel.ExcelReader, options: Options) -> Held:
     used = max((index + 1 for index, column in enumerate(text) if column.count()), default=0)
     layout = find_layout(file, first, options, lambda row: f"{place} {filled[row] + 1}", used)
     skip = filled[layout.skip - 1] + 1 if layout.skip else 0
-    columns = (
-        _exact(book, sheet.name, skip, text.slice(skip)) if skip < text.height else text.clear().get_columns()
-    )
+    columns = _exact(book, sheet.name, skip, text.slice(skip)) if skip < text.height else text.clear().get_columns()
     rows = filled[layout.skip :]
     frame = pl.DataFrame(dict(zip(layout.names, columns, strict=False)))[rows - skip]
     return Held(file=file, names=layout.names, named=layout.named, frame=frame, place=place, rows=rows + 1)
@@ -79,16 +75,12 @@ def _exact(book: fastexcel.ExcelReader, name: str, skip: int, text: pl.DataFrame
         shown = written.cast(pl.Float64, strict=False)
         if guessed.dtype.is_numeric() and guessed.count() == shown.count() == written.count():
             whole = guessed.cast(pl.Int64, strict=False)
-            exact = (
-                whole.count() == guessed.count() and (whole == guessed).all() and (guessed.abs() < 1e15).all()
-            )
+            exact = whole.count() == guessed.count() and (whole == guessed).all() and (guessed.abs() < 1e15).all()
             columns.append(whole if exact else guessed)
         elif shown.count():
             floats = _load(book, name, skip, dtypes="float").to_polars() if floats is None else floats
             full = floats.to_series(index)
-            columns.append(
-                pl.select(pl.when(shown != full).then(as_text(full)).otherwise(written)).to_series()
-            )
+            columns.append(pl.select(pl.when(shown != full).then(as_text(full)).otherwise(written)).to_series())
         else:
             columns.append(written)
     return columns

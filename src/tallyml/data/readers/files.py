@@ -53,9 +53,7 @@ class File:
 
     def beside(self, suffix: str) -> File | None:
         """The file of the same stem with another suffix, if there is one."""
-        name, path = (
-            _unpacked_name(text)[: -len(self.suffix) or None] + suffix for text in (self.name, self.path)
-        )
+        name, path = (_unpacked_name(text)[: -len(self.suffix) or None] + suffix for text in (self.name, self.path))
         if self.store is None:
             return File(name, path, os.path.getsize(path)) if os.path.isfile(path) else None
         info = self.store.get_file_info(path)
@@ -141,7 +139,7 @@ def _on_disk(source: str) -> list[File]:
     names = [
         name
         for match in matches
-        for name in (glob.glob(f"{glob.escape(match)}/**", recursive=True) or [match])
+        for name in (glob.glob(f"{glob.escape(match)}/**", recursive=True) if os.path.isdir(match) else [match])
         if os.path.isfile(name)
     ]
     return _data_below(os.path.abspath(root), map(file, names))

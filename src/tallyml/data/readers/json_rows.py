@@ -1,9 +1,10 @@
-"""JSON Lines, and JSON arrays of objects."""
+"""JSON Lines, and JSON arrays of objects. Polars parses; Python's `json` tidies and names faults."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,135 +12,130 @@ import polars as pl
 
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.data.readers.chunks import Chunk, TextFile
+from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width
 from tallyml.data.readers.sheets import Held, Hint, Sheet, TextSheet
 
 SCAN_BYTES = 2**21
+NOTHING = type(None)
+Record = dict[str, Any]
+
+
+class Keys:
+    """The keys of a file's objects, with the Python types of their values."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.types: dict[str, set[type]] = defaultdict(set)
+
+    def add_schema(self, schema: pl.Schema) -> None:
+        for name, dtype in schema.items():
+            self.types[name].add(str if dtype.is_integer() and dtype != pl.Int64 else dtype.to_python())
+        check_width(self.file, len(self.types))
+
+    def add_records(self, records: Iterable[Record]) -> None:
+        for record in records:
+            for name, value in record.items():
+                self.types[name].add(str if isinstance(value, int) and abs(value) >= 2**63 else type(value))
+        check_width(self.file, len(self.types))
+
+    def schema(self) -> dict[str, type[pl.DataType]]:
+        """Numbers stay numbers. All else is read as text, like a cell of any other file."""
+        if not self.types:
+            raise TallyError(f"{self.file} holds no JSON object with a key.")
+        return {
+            name: pl.Int64 if own <= {int, NOTHING} else pl.Float64 if own <= {int, float, NOTHING} else pl.String
+            for name, own in self.types.items()
+        }
+
+    def nested(self) -> list[str]:
+        names = [name for name, own in self.types.items() if own & {list, dict}]
+        if names:
+            notify(f"Left out for holding lists or objects: {listed(names)}.")
+        return names
 
 
 def read_json(source: TextFile) -> Sheet:
     if next(source.blocks(0, 2**12), b"").lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
         return _array(source)
     # A key may first appear on the last line, so knowing the columns takes a pass.
-    found: dict[str, set[pl.DataType]] = {}
+    keys = Keys(source.file)
     rows = size = 0
     for chunk in source.chunks(0, SCAN_BYTES):
         try:
-            schema = _schema(chunk.data)
+            keys.add_schema(pl.scan_ndjson(chunk.data, infer_schema_length=None).collect_schema())
         except pl.exceptions.PolarsError:
-            schema = _schema(_tidied(chunk))
-        for name, dtype in schema.items():
-            found.setdefault(name, set()).add(dtype)
-        check_width(source.file, len(found))
+            keys.add_records(_records(chunk))
         rows, size = rows + chunk.data.count(b"\n"), size + len(chunk.data)
-    nested = _nested(source, found)
-    types = {name: _read_as(dtypes) for name, dtypes in found.items()}
+    schema = keys.schema()
     return JsonLines(
         file=source.file,
-        names=list(types),
-        ignored=nested,
+        names=list(schema),
+        ignored=keys.nested(),
         source=source,
         line_bytes=size // rows,
-        types=types,
+        schema=schema,
     )
-
-
-def _schema(data: bytes) -> dict[str, pl.DataType]:
-    return dict(pl.scan_ndjson(data, infer_schema_length=None).collect_schema()) if data.strip() else {}
-
-
-def _nested(source: TextFile, found: Mapping[str, set[pl.DataType]]) -> list[str]:
-    if not found:
-        raise TallyError(f"{source.file} holds no JSON object with a key.")
-    nested = [name for name, dtypes in found.items() if any(dtype.is_nested() for dtype in dtypes)]
-    if nested:
-        notify(f"Left out for holding lists or objects: {listed(nested)}.")
-    return nested
-
-
-def _read_as(dtypes: set[pl.DataType]) -> pl.DataType:
-    """Numbers stay numbers. All else is read as text, like a cell of any other file."""
-    known = dtypes - {pl.Null()}
-    if known == {pl.Int64()}:
-        return pl.Int64()
-    return pl.Float64() if known and known <= {pl.Int64(), pl.Float64()} else pl.String()
-
-
-def _loaded(chunk: Chunk, text: str, line: int) -> Any:
-    try:
-        # Python writes NaN and Infinity, which JSON lacks.
-        return json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
-    except json.JSONDecodeError as error:
-        place = chunk.where(line + error.lineno - 1)
-        raise TallyError(
-            f"{place}, character {error.colno}: {error.msg}. Write one JSON object a line, or one array of them."
-        ) from None
-    except (RecursionError, ValueError) as error:
-        raise TallyError(f"{chunk.where(line)} cannot be read: {error}.") from None
-
-
-def _line(record: dict[str, Any]) -> bytes:
-    flat = {
-        key: [json.dumps(value)] if isinstance(value, dict | list) else value for key, value in record.items()
-    }
-    return json.dumps(flat, ensure_ascii=False).encode(errors="replace") + b"\n"
-
-
-def _tidied(chunk: Chunk) -> bytes:
-    """Lines that Polars can read, or an error that names the line which is wrong."""
-    lines = []
-    for number, text in enumerate(chunk.text().split("\n")):
-        if text.strip():
-            record = _loaded(chunk, text, number)
-            if not isinstance(record, dict):
-                raise TallyError(f"{chunk.where(number)} is not a JSON object, as each line must be.")
-            lines.append(_line(record))
-    return b"".join(lines)
 
 
 def _array(source: TextFile) -> Held:
     whole = Chunk(source, 0, b"".join(source.blocks(0, SCAN_BYTES)))
     records = _loaded(whole, whole.text().removeprefix("\N{BYTE ORDER MARK}"), 0)
-    found: dict[str, set[pl.DataType]] = {}
-    dtypes = {
-        int: pl.Int64(),
-        float: pl.Float64(),
-        type(None): pl.Null(),
-        list: pl.List(pl.Null),
-        dict: pl.List(pl.Null),
-    }
+    place = f"{source.file}, record"
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
-            raise TallyError(f"{source.file}, record {number:,} is not a JSON object, as each must be.")
-        for name, value in record.items():
-            found.setdefault(name, set()).add(dtypes.get(type(value), pl.String()))
-    check_width(source.file, len(found))
-    nested = _nested(source, found)
-    frame = _frame(b"".join(map(_line, records)), {name: _read_as(own) for name, own in found.items()})
+            raise TallyError(f"{place} {number:,} is not a JSON object, as each must be.")
+    keys = Keys(source.file)
+    keys.add_records(records)
+    frame = _frame(records, keys.schema())
     rows = pl.int_range(1, frame.height + 1, eager=True)
-    return Held(
-        file=source.file,
-        names=frame.columns,
-        ignored=nested,
-        frame=frame,
-        place=f"{source.file}, record",
-        rows=rows,
-    )
+    return Held(file=source.file, names=frame.columns, ignored=keys.nested(), frame=frame, place=place, rows=rows)
 
 
-def _frame(data: bytes, types: dict[str, pl.DataType]) -> pl.DataFrame:
-    return pl.read_ndjson(data, schema=types) if data.strip() else pl.DataFrame(schema=types)
+def _loaded(chunk: Chunk, text: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise TallyError(
+            f"{chunk.where(line + error.lineno - 1)}, character {error.colno}: {error.msg}. "
+            "Write one JSON object a line, or one array of them."
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise TallyError(f"{chunk.where(line)} cannot be read: {error}.") from None
+
+
+def _records(chunk: Chunk) -> Iterator[Record]:
+    for number, text in enumerate(chunk.text().split("\n")):
+        if text.strip():
+            record = _loaded(chunk, text, number)
+            if not isinstance(record, dict):
+                raise TallyError(f"{chunk.where(number)} is not a JSON object, as each line must be.")
+            yield record
+
+
+def _frame(records: list[Record], schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+    def text(value: Any) -> str | None:
+        if value is None or value != value:
+            return None
+        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return written.encode(errors="replace").decode()  # JSON can escape half a character.
+
+    columns = []
+    for name, dtype in schema.items():
+        values = [record.get(name) for record in records]
+        columns.append(pl.Series(name, list(map(text, values)) if dtype == pl.String else values, dtype, strict=False))
+    return pl.DataFrame(columns)
 
 
 @dataclass(kw_only=True)
 class JsonLines(TextSheet):
-    types: dict[str, pl.DataType]
+    schema: dict[str, type[pl.DataType]]
 
     def cells(self, chunk: Chunk, hints: Mapping[str, Hint]) -> pl.DataFrame:
         try:
-            frame = _frame(chunk.data, self.types)
+            frame = pl.read_ndjson(chunk.data, schema=self.schema)
         except pl.exceptions.PolarsError:
-            frame = _frame(_tidied(chunk), self.types)
+            frame = _frame(list(_records(chunk)), self.schema)
         frame.columns = self.names
         return frame
 

@@ -14,7 +14,7 @@ from tallyml.data.table import Table
 def find_labels(table: Table, given: Sequence[str | os.PathLike[str]]) -> list[str]:
     """The columns that `given` names, itself or in MULAN's XML files, in the table's order."""
     names = []
-    for item in map(os.fspath, given):
+    for item in (os.fspath(own) for own in given):
         is_file = item.lower().endswith(".xml") and item not in table.names
         names += _mulan_labels(item) if is_file else [item]
     found = set(table.find(names, "label column"))

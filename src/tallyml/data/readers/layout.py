@@ -84,9 +84,7 @@ class Grid:
         below = [other for other in self.cells[row + 1 :] if other != top]
         columns = [{other[column] for other in below} for column in range(self.judged)]
         again = sum(bool(cell) and cell in seen for cell, seen in zip(top, columns, strict=True))
-        alone = sum(
-            cell not in seen and 2 * len(seen) <= len(below) for cell, seen in zip(top, columns, strict=True)
-        )
+        alone = sum(cell not in seen and 2 * len(seen) <= len(below) for cell, seen in zip(top, columns, strict=True))
         if again <= alone:
             return True
         return False if again > 1 or max(map(len, top)) > LONGEST_NAME else None
@@ -130,9 +128,7 @@ def find_layout(
                 f"{where(top)} has {len(rows[top])} cells, but the line above it has {len(rows[top - 1])} and "
                 "no header follows. Mend that line, give --separator, or give --no-header to skip it."
             )
-        notify(
-            f"{file} seems to have no header, so its columns are x0, x1 and so on. If it has, give --header."
-        )
+        notify(f"{file} seems to have no header, so its columns are x0, x1 and so on. If it has, give --header.")
     elif grid.votes(top)[1]:
         notify(f"{where(top)} ({shown}) is taken as the header. If it holds values, give --no-header.")
     if top:

@@ -58,9 +58,7 @@ class LibsvmTable(Table):
         self.cover([index for index in asked if index <= MAX_SPARSE_COLUMNS])
         return super().find(names, role)
 
-    def scan(
-        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
-    ) -> Blocks[Batch]:
+    def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         chunks = read_chunks(engine, [(source, 0) for source in self.sources], engine.block_bytes // 2)
         batches = chunks.map(partial(_batch, self.indices, list(keep), self.options))
         return batches.cache() if None in wanted.values() else batches
@@ -124,15 +122,11 @@ def _batch(indices: range, keep: list[str], options: Options, piece: tuple[int, 
         raise TallyError(f"{chunk.source.file} changed while it was being read.")
     shape = (len(labels), len(indices))
     matrix = sparse_matrix(rows, columns - indices.start, options.with_gaps(values).to_numpy(), shape)
-    batch = Batch(
-        len(labels), (number, chunk.start), {TARGET: cells_of(options.with_gaps(labels), True)}, matrix
-    )
+    batch = Batch(len(labels), (number, chunk.start), {TARGET: cells_of(options.with_gaps(labels), True)}, matrix)
     if keep:
         batch.kept = pl.DataFrame(
             {
-                name: labels
-                if name == TARGET
-                else matrix[:, [int(name[1:]) - indices.start]].toarray().ravel()
+                name: labels if name == TARGET else matrix[:, [int(name[1:]) - indices.start]].toarray().ravel()
                 for name in keep
             }
         )

@@ -27,9 +27,7 @@ class Options:
         if self.separator is not None:
             self.separator = SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
             if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
-                raise TallyError(
-                    f"--separator is {self.separator!r}. Give one ASCII character, 'tab' or 'space'."
-                )
+                raise TallyError(f"--separator is {self.separator!r}. Give one ASCII character, 'tab' or 'space'.")
         if self.decimal not in (None, ".", ","):
             raise TallyError(f"--decimal is {self.decimal!r}. Give '.' or ','.")
         if self.encoding is not None:

@@ -38,9 +38,7 @@ class Parsed(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.batch.nbytes + (
-            int(self.batch.kept.estimated_size()) if self.batch.kept is not None else 0
-        )
+        return self.batch.nbytes + (int(self.batch.kept.estimated_size()) if self.batch.kept is not None else 0)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -48,9 +46,7 @@ class SheetTable(Table):
     sheets: list[Sheet]
     options: Options
 
-    def scan(
-        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
-    ) -> Blocks[Batch]:
+    def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         given = self.sheets[0].kinds | dict.fromkeys(self.categorical, Kind.CATEGORICAL)
         kinds = {name: kind or given.get(name) for name, kind in wanted.items()}
         parser = self._parser(kinds, keep)
@@ -165,9 +161,7 @@ class Parser:
         batch.columns = {name: batch.columns[name] for name in self.kinds}
         return Parsed(batch, {name: evidence[name] for name in self.kinds})
 
-    def _read_texts(
-        self, texts: dict[str, Labels], piece: Piece, batch: Batch, evidence: dict[str, Evidence]
-    ) -> None:
+    def _read_texts(self, texts: dict[str, Labels], piece: Piece, batch: Batch, evidence: dict[str, Evidence]) -> None:
         survey = Survey(pl.concat([labels.values for labels in texts.values()]).rechunk(), self.options)
         sizes = [len(labels.values) for labels in texts.values()]
         starts = dict(zip(texts, np.cumsum([0, *sizes]).tolist(), strict=False))
@@ -175,8 +169,8 @@ class Parser:
             if self.kinds[name] == Kind.CATEGORICAL:
                 evidence[name] = Evidence()
             else:
-                cells = np.where(labels.codes < 0, -1, labels.codes + np.intp(starts[name]))
-                evidence[name] = survey.evidence(cells, piece.spot)
+                positions = np.where(labels.codes < 0, -1, labels.codes + np.intp(starts[name]))
+                evidence[name] = survey.evidence(positions, piece.spot)
         seen = _added(self.head, evidence)
         readings = self.settled or choose_readings(seen, self.kinds, piece.sheet.separator)
         where = partial(self._where, piece)

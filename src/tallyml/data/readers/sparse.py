@@ -21,9 +21,7 @@ def check_distinct(rows: NDArray[Any], columns: NDArray[Any], where: Callable[[i
         raise TallyError(f"{where(int(rows[twice[0]]))} gives index {columns[twice[0]]} twice.")
 
 
-def sparse_matrix(
-    rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]
-) -> Any:
+def sparse_matrix(rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]) -> Any:
     """A CSR array of entries that come in row order."""
     from scipy.sparse import csr_array
 

@@ -62,9 +62,7 @@ def read_numbers(text: pl.Series, decimal: str | None) -> pl.DataFrame:
     return read.with_columns(first=chosen, second=chosen)
 
 
-def _amended(
-    read: pl.DataFrame, text: pl.Series, slow: Callable[[pl.DataFrame], pl.DataFrame]
-) -> pl.DataFrame:
+def _amended(read: pl.DataFrame, text: pl.Series, slow: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
     """`read`, with the rows that it marks as `rest` done the slow way."""
     rows = read["rest"].arg_true()
     read = read.drop("rest")
@@ -90,9 +88,7 @@ def _written_numbers(cells: pl.DataFrame) -> pl.DataFrame:
         group = f"[{grouper}{SPACERS}]"
         # The second form is India's: 12,34,567.
         grouped = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:[{grouper}][0-9]{{2}})+[{grouper}][0-9]{{3}}"
-        fits = pl.col("bare").str.contains(
-            f"^[-+]?(?:{grouped}|[0-9]*)(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?$"
-        )
+        fits = pl.col("bare").str.contains(f"^[-+]?(?:{grouped}|[0-9]*)(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?$")
         plain = pl.col("bare").str.replace_all(group, "").str.replace(mark, ".", literal=True) + scale
         return pl.when(fits & plain.cast(pl.Float64, strict=False).is_not_null()).then(plain)
 
@@ -166,9 +162,7 @@ def _written_dates(cells: pl.DataFrame) -> pl.DataFrame:
         month = pl.when(month_first).then(a).otherwise(b).str.to_lowercase().replace(MONTH_NUMBERS)
         day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
         stamp = pl.format("{}-{}-{} {}", pl.when(year_first).then(a).otherwise(century + c), month, day, time)
-        parsed = (
-            pl.when(fits).then(stamp).str.to_datetime("%Y-%m-%d %H:%M:%S%.f %z", time_unit="us", strict=False)
-        )
+        parsed = pl.when(fits).then(stamp).str.to_datetime("%Y-%m-%d %H:%M:%S%.f %z", time_unit="us", strict=False)
         return parsed.dt.epoch("us")
 
     # Nobody puts the month first between full stops.

@@ -119,7 +119,7 @@ class Survey:
             fits = self.fits[kind][cells]
             counts = np.bincount(fits, minlength=len(Fit))
             found.known = len(cells) - int(counts[Fit.GAP])
-            for fit in map(Fit, np.flatnonzero(counts[: Fit.GAP])):
+            for fit in map(Fit, np.flatnonzero(counts[: Fit.GAP]).tolist()):
                 found.counts[kind, fit] = int(counts[fit])
                 if fit != Fit.SAME:
                     rows = np.flatnonzero(fits == fit)[:200]

@@ -1,0 +1,156 @@
+import random
+
+import pytest
+
+from tallyml.base.errors import TallyError
+from tallyml.data.readers import read_table
+from tests.readers.helpers import batches_of, day, read
+
+HEADER = "@relation r\n@attribute size {small,big}\n@attribute n numeric\n@data\n"
+
+
+def test_cells_left_out_of_a_sparse_row_are_zero_or_the_first_value(file):
+    path = file(HEADER + "{1 4}\n{0 big}\n{}\n{1 ?, 0 ?}\nbig,2\n", "a.arff")
+    assert read(path) == {"size": ["small", "big", "small", None, "big"], "n": [4, 0, 0, None, 2]}
+    [batch] = batches_of(read_table(path))
+    assert (batch.matrix.format, batch.matrix.nnz) == ("csr", 6)
+
+
+def test_declarations_quotes_and_comments(file):
+    text = b"""% caf\xe9
+@RELATION 'a b'
+@Attribute 'it\\'s'\tINTEGER [1,10] % a range
+@attribute m\\'x{ 'a, b', "50%" , New York,'?'}
+@attribute note string
+@attribute on date "dd.MM.yyyy HH:mm Z"
+@attribute at date
+@DATA
+% caf\xe9
+1, 'a, b', 'two\\nlines', '31.01.2024 01:00 +0100', 2024-01-31T05:00:00 % it's a comment
+?,"50%",O'Hare,?,?\r
+
+2.5,New York,'',?,?
+3,'?',?,?,?"""
+    table = read_table(file(text, "no-suffix"))
+    assert table.declared == {"m\\'x": ["a, b", "50%", "New York", "?"]}
+    assert read(file(text, "no-suffix")) == {
+        "it's": [1, None, 2.5, 3],
+        "m\\'x": ["a, b", "50%", "New York", "?"],
+        "note": ["two\nlines", "O'Hare", "", None],
+        "on": [day(2024, 1, 31), None, None, None],
+        "at": [day(2024, 1, 31, 5), None, None, None],
+    }
+
+
+def test_spaces_may_separate_values(file):
+    assert read(file(HEADER + "big\t1\n'small'  2\n", "a.arff")) == {"size": ["big", "small"], "n": [1, 2]}
+
+
+@pytest.mark.parametrize("rows", ["big,1,{2.5}\nsmall,2\nbig,3 {0}\n", "{0 big}, {2.5}\n{1 2}\n{1 3}{0}\n"])
+def test_row_weights(file, rows):
+    [batch] = batches_of(read_table(file(HEADER + rows, "a.arff")))
+    assert batch.weights.tolist() == [2.5, 1, 0]
+
+
+@pytest.mark.parametrize("first", ["big,1", "{1 1}"])
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("huge,1", ", column 'size': 'huge' is not among the declared values"),
+        ("big,ten", ", column 'n': 'ten' is not a number"),
+        ("'big,1", ", column 'size': the quotes"),
+        ("big", " has 1 values"),
+        ("big,1,2", " has 3 values"),
+        ("{2 1}", " holds '2 1' where an index from 0 to 1"),
+        ("{1 1,1 2}", " gives index 1 twice"),
+        ("{1 1", " opens a sparse row"),
+        ("big,1,{-1}", ": a row's weight"),
+    ],
+)
+def test_a_wrong_row_is_named(file, first, row, message):
+    with pytest.raises(TallyError, match="line 2,006" + message):
+        read(file(HEADER + f"{first}\n" * 2000 + f"% comment\n{row}\n", "a.arff"), block=2**14)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("@attribute bag relational\n@data", "line 2, column 'bag': relational"),
+        ("@attribute a colour\n@data", "line 2, column 'a': 'colour' is not an ARFF type"),
+        ("@attribute a date 'yyyy-ww'\n@data", "'ww' in the date pattern"),
+        ("@attribute a real\n1", "line 3: '1' stands where"),
+        ("@attribute a real", "no @data line"),
+    ],
+)
+def test_a_wrong_header_is_named(file, lines, message):
+    with pytest.raises(TallyError, match=message):
+        read_table(file(f"@relation r\n{lines}\n", "a.arff"))
+
+
+def test_several_files_must_declare_the_same(file):
+    paths = [file(HEADER + "big,1", "1.arff"), file(HEADER + "small,2", "2.arff")]
+    assert read(paths) == {"size": ["big", "small"], "n": [1, 2]}
+    with pytest.raises(TallyError, match=r"3.arff differ from those of .*1.arff, as at 'size'"):
+        read_table([*paths, file(HEADER.replace("small,big", "big,small"), "3.arff")])
+
+
+def test_labels_come_from_meka_mulan_or_the_user(file):
+    text = "@relation 'r: -C {}'\n" + "".join(f"@attribute {name} {{{{0,1}}}}\n" for name in "abc") + "@data\n"
+    assert read_table(file(text.format(2), "a.arff")).labels == ["a", "b"]
+    path = file(text.format(-1), "a.arff")
+    assert read_table(path).labels == ["c"]
+    xml = '<labels xmlns="urn:labels"><label name="c"><label name="a"/></label></labels>'
+    assert read_table(path, labels=file(xml, "a.xml")).labels == ["a", "c"]
+    assert read_table(path, labels=["B"]).labels == ["b"]
+    with pytest.raises(TallyError, match="no label column 'z'"):
+        read_table(path, labels=file(xml.replace('"a"', '"z"'), "a.xml"))
+
+
+@pytest.mark.parametrize("rows", ["big,1\n?,2.5\n", "{0 big,1 1}\n{0 ?,1 2.5}\n"])
+def test_kept_columns(file, rows):
+    [batch] = batches_of(read_table(file(HEADER + rows, "a.arff")), keep=["size", "n"])
+    assert batch.kept.rows() == [("big", "1"), (None, "2.5")]
+
+
+def written(value, draw):
+    if not isinstance(value, str):
+        return "?" if value is None else repr(value)
+    if value.isalnum() and draw.random() < 0.5:
+        return value
+    quote = draw.choice("'\"") if not value.isalnum() else "'"
+    return quote + value.replace("\\", "\\\\").replace(quote, "\\" + quote).replace("\n", "\\n") + quote
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_generated_tables_round_trip(file, seed):
+    draw = random.Random(seed)
+    sparse, awkward = seed % 3 == 0, seed % 2 == 0
+    pieces = ["a", "b", "1", *([" ", ",", "'", '"', "\\", "%", "{", "}", "\n", "é", "?"] * awkward)]
+
+    def word():
+        return "".join(draw.choices(pieces, k=draw.randrange(1, 4)))
+
+    domains = [list(dict.fromkeys(word() for _ in range(4))) for _ in range(2)]
+    kinds = [
+        ("real", 0, lambda: draw.choice([0, draw.uniform(-1, 1) * 10.0 ** draw.randrange(-30, 30)])),
+        ("integer", 0, lambda: draw.randrange(3)),
+        *(
+            ("{" + ", ".join(written(v, draw) for v in own) + "}", own[0], lambda own=own: draw.choice(own))
+            for own in domains
+        ),
+        *[("string", "", word)] * awkward,
+    ]
+    draw.shuffle(kinds)
+    names = [f"c{number}{word()}z" for number in range(len(kinds))]
+    rows = [[make() if draw.random() > 0.1 else None for _, _, make in kinds] for _ in range(150)]
+    lines = [
+        "@relation r",
+        *(f"@attribute {written(n, draw)} {k[0]}" for n, k in zip(names, kinds, strict=True)),
+        "@data",
+    ]
+    comma = draw.choice([",", ", "])
+    for row in rows:
+        entries = (f"{at} {written(value, draw)}" for at, value in enumerate(row) if value != kinds[at][1])
+        lines.append("{" + comma.join(entries) + "}" if sparse else comma.join(written(v, draw) for v in row))
+    found = read(file(draw.choice(["\n", "\r\n"]).join(lines), "a.arff"), block=2500)
+    assert found == dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))

@@ -1,0 +1,206 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import random
+
+import pyarrow as pa
+import pytest
+
+from tallyml.base.errors import Notice, TallyError
+from tallyml.base.limits import MAX_COLUMNS, MAX_LINE_BYTES
+from tallyml.data.batch import Kind
+from tallyml.data.readers import read_table
+from tests.readers.helpers import ClusterLike, batches_of, columns_of, read
+
+CLEAN = "size,colour,weight\n1,dark red,2.5\n2,blue,\n3,blue,0.25\n"
+TABLE = {"size": [1, 2, 3], "colour": ["dark red", "blue", "blue"], "weight": [2.5, None, 0.25]}
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "aligned": 'size colour      weight\n  1  "dark red"  2.5 \n  2  blue\t?\n  3  blue  0.25\n',
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "doubled cr": CLEAN.replace("\n", "\r\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "bom": "\ufeff" + CLEAN,
+    "no last line end": CLEAN.rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\n2", "\n\n  \n,,\n2") + "\n,,\n\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "quoted, with spaces": CLEAN.replace("dark red", ' "dark red" '),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator below the header": CLEAN.replace("\n", ",\n").replace("weight,", "weight"),
+    "title": "Parts, by size\n\n" + CLEAN,
+    "padded title": "Parts,,\n,,\n" + CLEAN,
+    "export details": "Exported,2024-01-31\nBy,Ann\n\n" + CLEAN,
+    "group names": "Shape,Look,\n" + CLEAN,
+    "comments": "# made by a tool\n# twice\n" + CLEAN,
+    "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(file, text):
+    assert read(file(text, "table.txt")) == TABLE
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"),
+    [
+        (".gz", gzip.compress),
+        (".bz2", bz2.compress),
+        (".xz", lzma.compress),
+        (".zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed_files_are_streamed_and_must_be_whole(file, suffix, pack):
+    packed = pack(("n\n" + "".join(f"{n}\n" for n in range(3000))).encode())
+    assert read(file(packed, "a.csv" + suffix), block=4000) == {"n": list(range(3000))}
+    with pytest.raises(TallyError, match=r"Cannot read .*b\.csv"):
+        read(file(packed[:-20], "b.csv" + suffix))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(file, encoding):
+    path = file("name,n\nZoë,1\n".encode(encoding))
+    with pytest.raises(TallyError, match="--encoding"):
+        read(path)
+    assert read(path, encoding=encoding) == {"name": ["Zoë"], "n": [1]}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b"1", "has 1 cells"),
+        (b"1,a,b", "has 3 cells"),
+        (b'1,"a', "never closed"),
+        (b'1,"a" "b"', "after its closing quote"),
+        (b"1,\xe9", "not UTF-8"),
+    ],
+)
+@pytest.mark.parametrize("before", [3, 60_000])
+def test_a_broken_row_is_named_by_its_line(file, row, message, before):
+    path = file(b'n,word\n1,"two\nlines"\n' + b"2,abc\n" * before + row + b"\n3,b\n")
+    with pytest.raises(TallyError, match=f"line {before + 4:,}.* {message}"):
+        read(path, block=2**15)
+
+
+def test_a_quote_mark_within_a_cell_is_text(file):
+    assert read(file('n,part\n1,5" disk\n2,"a,b"\n3,3" nail\n'))["part"] == ['5" disk', "a,b", '3" nail']
+
+
+def test_quote_marks_never_join_the_rows_of_a_tab_separated_file(file):
+    rows = 'ham\t"hello\nspam\twin"\n'
+    assert read(file("kind\ttext\n" + rows))["text"] == ['"hello', 'win"']
+    late = file("kind\ttext\n" + "ham\tsome words here\n" * 30_000 + rows)
+    with pytest.raises(TallyError, match=r"line 30,002: a quote mark.*--format tsv"):
+        read(late)
+    assert read(late, format="tsv")["text"][-2:] == ['"hello', 'win"']
+
+
+def test_text_that_looks_like_zlib_output_is_text(file):
+    assert read(file("power,n\nx^2,1\nx^3,2\n")) == {"power": ["x^2", "x^3"], "n": [1, 2]}
+
+
+def test_a_row_of_gap_marks_is_a_row(file):
+    assert read(file("a,b\n1,2\n?,?\nNA,NA\n3,4\n")) == {"a": [1, None, None, 3], "b": [2, None, None, 4]}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1,2.5,a\n2,3.5,b\n", ["x0", "x1", "x2"]),
+        ("?,?,3\n2,3.5,4\n1,2,3\n", ["x0", "x1", "x2"]),
+        (",,3\n2,3.5,4\n1,2,3\n", ["x0", "x1", "x2"]),
+        ("y,n\nn,n\ny,y\nn,y\n", ["x0", "x1"]),
+        ("vote,party\n" + "y,a\nn,b\n" * 3, ["vote", "party"]),
+        ("country,2019,2020\nDE,1.5,2\nFR,2.5,3\n", ["country", "2019", "2020"]),
+        ("0,1,2\n0.5,1.5,7\n2.5,0.1,8\n", ["0", "1", "2"]),
+        (",a,a,\n0,9,2,3\n1,4,5,6\n", ["index", "a", "a_2", "x3"]),
+        (",value\n0,1.5\n1,2.5\n", ["index", "value"]),
+        ("city\nNew York\nSan Jose\n", ["city"]),
+        ("when\n" + "2024-01-31 05:00\n" * 9, ["when"]),
+        ("a,b\n", ["a", "b"]),
+    ],
+)
+def test_the_first_row_is_a_header_only_if_it_looks_like_one(file, text, names):
+    table = read_table(file(text))
+    assert (table.names, table.named) == (names, names[0] != "x0")
+    assert len(columns_of(table)[names[0]]) == text.count("\n") - table.named
+
+
+def test_a_first_row_that_could_be_either_needs_a_flag(file):
+    path = file("text,spam\nhello,ham\nwin,spam\nbye,ham\nnow,spam\n")
+    with pytest.raises(TallyError, match=r"line 1 .*--header or --no-header"):
+        read_table(path)
+    assert read_table(path, header=True).names == ["text", "spam"]
+    assert read(path, header=False)["x0"][0] == "text"
+
+
+def test_skipped_titles_and_a_missing_header_are_reported(file):
+    with pytest.warns(Notice, match=r"starts at .*line 3.*'Parts'"):
+        read_table(file("Parts\n\n" + CLEAN))
+    with pytest.warns(Notice, match="no header"):
+        read_table(file("1,5\n3,4\n"))
+
+
+def test_a_short_first_row_of_values_is_not_taken_for_a_title(file):
+    with pytest.raises(TallyError, match="line 2 has 3 cells"):
+        read(file("1\n2,3,4\n5,6,7\n8,9,1\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n", "is empty"),
+        ("a," * (MAX_COLUMNS + 1) + "a\n", "past the limit of 100,000"),
+        ("a,b\n" + "x" * (MAX_LINE_BYTES + 1) + "\n", "line 2: a line runs past the limit"),
+        (b"PK\x03\x04" + bytes(40), "zip archive"),
+    ],
+    ids=["empty", "blank", "wide", "long", "zip"],
+)
+def test_files_that_hold_no_usable_table_are_refused(file, content, message):
+    with pytest.raises(TallyError, match=message):
+        read(file(content))
+
+
+def test_kept_columns_come_as_written(file):
+    table = read_table(file("id,n\n007,1.50\n010,2\n"))
+    [batch] = batches_of(table, {"n": Kind.NUMERIC}, keep=["id", "n"])
+    assert batch.kept.rows() == [("007", "1.50"), ("010", "2")]
+    assert batch.columns["n"].values.tolist() == [1.5, 2]
+
+
+PIECES = ["a", "b c", "é", "漢", ",", ";", "\t", '"', '""', "\n", "\r\n", "\n1,2,3\n", "'", "\\", "#", "x^"]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_generated_tables_round_trip_through_many_parts(file, seed):
+    draw = random.Random(seed)
+    makers = {
+        "whole": lambda: draw.randrange(-(2**62), 2**62),
+        "small": lambda: draw.randrange(5),
+        "real": lambda: draw.uniform(-1, 1) * 10.0 ** draw.randrange(-30, 30),
+        "text": lambda: "<" + "".join(draw.choices(PIECES, k=draw.randrange(4))) + ">",
+        "note": lambda: "t" + draw.choice(PIECES) + draw.choice(["t", "t\n", 't"']),
+    }
+    names = draw.sample(list(makers), len(makers))
+    rows = [[makers[name]() if name == "small" or draw.random() > 0.1 else None for name in names] for _ in range(250)]
+    out = io.StringIO()
+    style = {
+        "delimiter": draw.choice(",;|"),
+        "quoting": draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        "lineterminator": draw.choice(["\n", "\r\n"]),
+    }
+    csv.writer(out, **style).writerows([names, *rows])
+    engine = ClusterLike(draw.randrange(700, 1500))
+    found = columns_of(read_table(file(out.getvalue())), engine=engine)
+    trimmed = [[cell.strip() if isinstance(cell, str) else cell for cell in row] for row in rows]
+    assert found == dict(zip(names, map(list, zip(*trimmed, strict=True)), strict=True))
+    assert engine.parts > 1

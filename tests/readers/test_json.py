@@ -1,0 +1,48 @@
+import json
+import random
+
+import pytest
+
+from tallyml.base.errors import Notice, TallyError
+from tallyml.data.readers import read_table
+from tests.readers.helpers import day, read
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("array", [False, True])
+def test_generated_records_round_trip(file, seed, array):
+    draw = random.Random(seed)
+    makers = {
+        "whole": lambda: draw.randrange(-(2**62), 2**62),
+        "real": lambda: draw.uniform(-1, 1) * 10.0 ** draw.randrange(-30, 30),
+        "text": lambda: draw.choice(["a", 'q"q', "two\nlines", "é\u2028x", "{}"]),
+    }
+    records = [{name: make() for name, make in makers.items() if draw.random() > 0.2} for _ in range(200)]
+    records.append({"late": 1})
+    text = json.dumps(records, indent=1) if array else "\n".join(json.dumps(one, ensure_ascii=False) for one in records)
+    expected = {name: [record.get(name) for record in records] for name in [*makers, "late"]}
+    assert read(file(text, "a.json"), block=1500) == expected
+
+
+def test_values_are_read_like_cells(file):
+    text = '\ufeff{"n": 1, "on": "2024-01-31", "ok": true}\r\n\n{"n": "NA", "ok": false}\n{"n": NaN}\n{"n": "2.5"}'
+    assert read(file(text, "rows")) == {
+        "n": [1, None, None, 2.5],
+        "on": [day(2024, 1, 31), None, None, None],
+        "ok": ["true", "false", None, None],
+    }
+
+
+def test_nested_values_are_left_out(file):
+    with pytest.warns(Notice, match="lists or objects: 'b', 'c'"):
+        table = read_table(file('{"a": 1, "b": {"x": 1}, "c": 1}\n{"a": 2, "c": [1]}\n', "a.jsonl"))
+    assert (table.names, table.ignored) == (["a", "b", "c"], ["b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [('{"a": 1,}', ", character"), ("[1]", " is not a JSON object"), ('{"a": "ten"}', ", column 'a'")],
+)
+def test_a_wrong_line_is_named(file, line, message):
+    with pytest.raises(TallyError, match="line 202" + message):
+        read(file('{"a": 1}\n' * 200 + f"\n{line}\n", "a.jsonl"))
