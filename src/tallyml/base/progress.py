@@ -1,14 +1,25 @@
-"""Long work says how far it has come; whoever wants to draw that installs a listener."""
+"""Long work says how far it has come, and stops when its job has been given up."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
+from threading import Event
 
 Listener = Callable[[str, int, int | None], None]
 """Takes what is being done, the steps finished, and the steps in all where that is known."""
 
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+"""Set for a worker thread, which Ctrl-C does not reach."""
+compile_listeners: list[Callable[[], None]] = []
+"""Called, on any thread, whenever a kernel has to be compiled."""
 
 
 def report(activity: str, done: int, total: int | None) -> None:
     if listen := listener.get():
         listen(activity, done, total)
+
+
+def stop_if_abandoned() -> None:
+    if (event := abandoned.get()) and event.is_set():
+        raise CancelledError

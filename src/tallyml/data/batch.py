@@ -108,9 +108,7 @@ def labels_of(series: pl.Series) -> Labels:
         positions = pl.select(
             pl.when(series.is_not_null()).then(values.search_sorted(series).cast(pl.Int32))
         ).to_series()
-    return Labels(
-        positions.fill_null(-1).to_numpy().astype(narrowest_integer(-1, len(values))), values.alias("")
-    )
+    return Labels(positions.fill_null(-1).to_numpy().astype(narrowest_integer(-1, len(values))), values.alias(""))
 
 
 def cells_of(series: pl.Series, shrink: bool = False) -> Cells:
@@ -125,11 +123,7 @@ def cells_of(series: pl.Series, shrink: bool = False) -> Cells:
     if dtype.is_integer():
         return _whole_numbers(series, shrink)
     if isinstance(dtype, pl.Decimal):
-        return (
-            _whole_numbers(series, shrink)
-            if dtype.scale == 0
-            else Numbers(series.cast(pl.Float64).to_numpy())
-        )
+        return _whole_numbers(series, shrink) if dtype.scale == 0 else Numbers(series.cast(pl.Float64).to_numpy())
     if dtype in (pl.Date, pl.Datetime):
         unit: Literal["us", "ns"] = "ns" if getattr(dtype, "time_unit", None) == "ns" else "us"
         return Dates(series.dt.epoch(unit).fill_null(GAP).to_numpy(), unit)
@@ -142,11 +136,7 @@ def cells_of(series: pl.Series, shrink: bool = False) -> Cells:
 
 
 def _whole_numbers(series: pl.Series, shrink: bool) -> Numbers:
-    if (
-        not shrink
-        and series.dtype in (pl.UInt8, pl.Int8, pl.Int16, pl.Int32, pl.Int64)
-        and not series.has_nulls()
-    ):
+    if not shrink and series.dtype in (pl.UInt8, pl.Int8, pl.Int16, pl.Int32, pl.Int64) and not series.has_nulls():
         return Numbers(series.to_numpy())
     low, high = (int(value or 0) for value in (series.min(), series.max()))  # type: ignore[arg-type]
     if low <= GAP or high > -(GAP + 1):

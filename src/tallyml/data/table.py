@@ -39,9 +39,7 @@ class Table(ABC):
     """The Spark session on which to read, if any."""
 
     @abstractmethod
-    def scan(
-        self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()
-    ) -> Blocks[Batch]:
+    def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         """Batches that hold the `wanted` columns (and the whole matrix), and `keep` as `Batch.kept`.
 
         Text files read a column as its wanted kind, and categories as they are written. For None they
@@ -63,9 +61,7 @@ class Table(ABC):
                 raise TallyError(f"The {role} {name!r} could be any of {listed(matches)}. Spell it exactly.")
             if not matches:
                 close = get_close_matches(name, self.names[:10_000], n=1)
-                hint = (
-                    f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed(self.names, 10)}."
-                )
+                hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed(self.names, 10)}."
                 raise TallyError(f"The data has no {role} {name!r}. {hint}")
             found.append(matches[0])
         return found

@@ -42,6 +42,10 @@ class Engine(ABC):
         A local engine unpacks on one thread, so leave heavy work to a `map` that follows.
         """
 
+    def holds(self, size: float) -> bool:
+        """Whether a cache of so many bytes would be `resident`."""
+        return False
+
     def hold(self, blocks: Sequence[T]) -> Blocks[T]:
         """Blocks that exist already."""
         return self.read(blocks, lambda block: [block])
@@ -75,9 +79,7 @@ class Blocks(ABC, Generic[T]):
         """Drop the caches that these blocks come from. No further pass over them may follow."""
 
     @abstractmethod
-    def fold(
-        self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str
-    ) -> R:
+    def fold(self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
         """Add every block to a total. Each worker has its own, and the totals merge in any order."""
 
     @abstractmethod

@@ -27,13 +27,15 @@ SHARE = 0.4
 
 
 class LocalEngine(Engine):
-    def __init__(self, threads: int | None = None, memory: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, memory: int | None = None, spill: bool = True) -> None:
+        """Without `spill`, caches stay in memory: for a task whose input was sized to fit."""
         super().__init__()
         self.workers = thread_count(threads)
         self.memory = memory or default_memory()
         self.task_memory = int(self.memory * SHARE / self.workers)
-        self._room = int(self.memory * SHARE)
+        self._room = int(self.memory * SHARE) if spill else 2**62
         self._lock = threading.Lock()
+        self._abandoned = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
 
     def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
@@ -41,6 +43,9 @@ class LocalEngine(Engine):
 
     def hold(self, blocks: Sequence[T]) -> Blocks[T]:
         return LocalBlocks(self, lambda: [partial(_same, block) for block in blocks])
+
+    def holds(self, size: float) -> bool:
+        return size <= self._room
 
     def reserve(self, size: int) -> bool:
         """Take room for a cached block if there is any; a negative size gives room back."""
@@ -59,25 +64,34 @@ class LocalEngine(Engine):
         results = (task() for task in waiting) if alone else self._overlap(waiting)
         progress.report(activity, 0, total)
         for done, result in enumerate(results, 1):
+            progress.stop_if_abandoned()
             progress.report(activity, done, total)
             yield result
 
     def _overlap(self, tasks: Iterator[Task[T]]) -> Iterator[T]:
         if self._pool is None:
             # One pool a job, so that no thread outlives it and a fork finds none.
-            self._pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tallyml")
+            self._pool = ThreadPoolExecutor(self.workers, "tallyml", progress.abandoned.set, (self._abandoned,))
             self.cleanup.callback(self._pool.shutdown, cancel_futures=True)
         running: deque[Future[T]] = deque()
         try:
             for task in tasks:
                 running.append(self._pool.submit(task))
                 if len(running) > 2 * self.workers:
-                    yield running.popleft().result()
+                    yield _first_result(running)
             while running:
-                yield running.popleft().result()
+                yield _first_result(running)
         finally:
+            if running:
+                self._abandoned.set()
             for future in [future for future in running if not future.cancel()]:
                 future.exception()  # Wait: it may be using a spill file that is about to close.
+            self._abandoned.clear()
+
+
+def _first_result(running: deque[Future[T]]) -> T:
+    running[0].result()  # It stays listed while it is waited for, in case of Ctrl-C.
+    return running.popleft().result()
 
 
 def _same(block: T) -> T:
@@ -122,9 +136,7 @@ class LocalBlocks(Blocks[T]):
         if self._source is not None:
             self._source.release()
 
-    def fold(
-        self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str
-    ) -> R:
+    def fold(self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
         totals: dict[int, R] = {}
 
         def work(block: T) -> None:

@@ -14,9 +14,7 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 def thread_count(asked: int | None) -> int:
     """As scikit-learn's `n_jobs` (-1 is all cores, -2 all but one), except that None is all cores."""
     if asked is not None and (not isinstance(asked, Integral) or asked == 0):
-        raise TallyError(
-            f"The number of threads (n_jobs) must be a whole number other than 0, not {asked!r}."
-        )
+        raise TallyError(f"The number of threads (n_jobs) must be a whole number other than 0, not {asked!r}.")
     if asked is not None and asked > 0:
         return int(asked)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

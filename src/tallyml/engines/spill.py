@@ -55,12 +55,8 @@ class SpillFile:
     def read(self, place: Spilled) -> Any:
         """The object, with its arrays mapped: a pass loads only the pages that it touches."""
         starts = [0, *accumulate(map(_padded, place.sizes))]
-        view = memoryview(
-            mmap.mmap(self._file.fileno(), starts[-1], offset=place.offset, access=mmap.ACCESS_COPY)
-        )
-        head, *buffers = (
-            view[start : start + size] for start, size in zip(starts, place.sizes, strict=False)
-        )
+        view = memoryview(mmap.mmap(self._file.fileno(), starts[-1], offset=place.offset, access=mmap.ACCESS_COPY))
+        head, *buffers = (view[start : start + size] for start, size in zip(starts, place.sizes, strict=False))
         return pickle.loads(head, buffers=buffers)
 
     def close(self) -> None:

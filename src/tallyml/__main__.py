@@ -1,0 +1,3 @@
+from tallyml.cli.main import main
+
+main()

@@ -1,0 +1,56 @@
+"""The `tallyml` command. Commands import their work when they run, so that help is instant."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from tallyml.base.errors import TallyError
+from tallyml.base.version import __version__
+from tallyml.cli import console
+from tallyml.cli.inspect import inspect
+from tallyml.cli.predict import predict
+from tallyml.cli.show import show
+from tallyml.cli.train import train
+
+app = App(
+    name="tallyml",
+    help="Learn readable, exact classifiers from tables as they come.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for order, command in enumerate([inspect, train, predict, show]):
+    app.command(command, sort_key=order)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        with console.reporting():
+            app(arguments)
+            sys.stdout.flush()
+    except TallyError as error:
+        console.say(f"error: {error}")
+        return 1
+    except MemoryError:
+        console.say("error: Out of memory. Set --memory lower, so that more of the data is kept on disk.")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough. Python must not flush again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        console.say(f"error: {error}")
+        return 1
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,73 @@
+"""A block: some rows, encoded by a schema. Learners see nothing else of the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Domain(IntEnum):
+    """How the values of a dense column are to be read."""
+
+    NUMBER = 0
+    """As float64, with no loss. A gap is NaN, or `GAP` in int64."""
+    WIDE_INTEGER = 1
+    """As int64, with `GAP` for a gap."""
+    CODE = 2
+    """As positions among the categories, or `MISSING`, or `UNSEEN`."""
+
+
+@dataclass
+class Block:
+    rows: int
+    domains: NDArray[np.uint8]
+    columns: list[NDArray[Any]]
+    """One array a feature, with any stride, often a view of the caller's data. Empty if `sparse` is set."""
+    sparse: Any = None
+    """A SciPy CSR array of floats with sorted indices, one column a feature. Every gap is NaN."""
+    labels: NDArray[np.int32] | None = None
+    """Positions among the schema's classes."""
+    weights: NDArray[np.int64] | None = None
+    """Positive, in the data set's unit. None if every row weighs 1."""
+    first_row: int = 0
+    """The position of its first row among all the rows that are learned from."""
+
+    @property
+    def nbytes(self) -> int:
+        arrays = [*self.columns, self.labels, self.weights]
+        return sum(a.nbytes for a in arrays if a is not None) + (0 if self.sparse is None else 12 * self.sparse.nnz)
+
+
+def joined(arrays: Sequence[NDArray[Any] | None]) -> Any:
+    """The arrays end to end; None if they are None."""
+    return arrays[0] if len(arrays) == 1 or arrays[0] is None else np.concatenate(arrays)  # type: ignore[arg-type]
+
+
+def spread(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:
+    """The positions in the ranges that have these starts and sizes, end to end."""
+    ends = np.cumsum(sizes, dtype=np.int64)
+    return np.repeat(starts + sizes - ends, sizes) + np.arange(ends[-1] if len(ends) else 0)  # type: ignore[no-any-return]
+
+
+def concat(blocks: Sequence[Block]) -> Block:
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    sparse = None
+    if first.sparse is not None:
+        from scipy.sparse import vstack
+
+        sparse = vstack([block.sparse for block in blocks], format="csr")
+    return replace(
+        first,
+        rows=sum(block.rows for block in blocks),
+        columns=[joined(parts) for parts in zip(*(block.columns for block in blocks), strict=True)],
+        sparse=sparse,
+        labels=joined([block.labels for block in blocks]),
+        weights=joined([block.weights for block in blocks]),
+    )

@@ -1,0 +1,151 @@
+"""A table made ready to learn from: one pass for its schema, then blocks encoded as they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.errors import TallyError, listed, notify
+from tallyml.data import inference
+from tallyml.data.batch import Batch
+from tallyml.data.block import Block
+from tallyml.data.encoding import Encoder
+from tallyml.data.profile import Profile
+from tallyml.data.schema import Schema
+from tallyml.data.selection import Layout, Usable
+from tallyml.data.survey import Survey
+from tallyml.data.table import Table
+from tallyml.data.vocabulary import Vocabulary, plain
+from tallyml.data.weights import ClassWeight, Weighting, check_class_weight, class_factors
+from tallyml.engines.base import Blocks, Engine
+
+
+@dataclass
+class Roles:
+    """What the user says that the columns are for."""
+
+    target: str
+    columns: Sequence[str] | None = None
+    categorical: Sequence[str] = ()
+    weight: str | None = None
+    class_weight: ClassWeight = None
+
+
+@dataclass
+class Dataset:
+    schema: Schema
+    blocks: Blocks[Block]
+    """Lazy: each pass encodes them anew, unless the learner caches them."""
+    rows: int
+    sparse: bool
+    cells_a_row: float
+    bytes_a_row: float
+    """What an encoded row stores, on average."""
+    unit: int
+    """The weight that stands for one row."""
+    class_weights: NDArray[np.float64]
+    """Each class's weight, in rows."""
+    has_gaps: NDArray[np.bool_]
+    """By feature."""
+
+
+def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
+    check_class_weight(roles.class_weight)
+    [target] = table.find([roles.target], "target column")
+    weight = table.find([roles.weight], "weight column")[0] if roles.weight else None
+    given = roles.class_weight if isinstance(roles.class_weight, Mapping) else {}
+    usable = Usable(Layout(table), target, weight, Vocabulary([plain(label) for label in given if given[label] == 0]))
+    survey = Survey(table, engine, roles.columns, roles.categorical, usable)
+    profile = survey.profile
+    _require_rows(profile, target)
+    classes = inference.infer_classes(target, profile, table, target in survey.categorical)
+    schema = Schema(
+        [finding.column for finding in survey.findings],
+        target,
+        classes,
+        table.named,
+        table.names.index(target),
+    )
+    _report_left_out(survey, target)
+    features = [finding for finding in survey.findings if not finding.left_out]
+    if not features:
+        raise TallyError(
+            "No column is left to learn from: each is the target, empty, an identifier or ignored. "
+            "Name a column in columns or categorical to keep it."
+        )
+    vocabulary = Vocabulary(schema.classes)
+    sums = [Fraction(0)] * len(schema.classes)
+    for label, weight in profile.class_weights.items():
+        sums[vocabulary.code(label)] += weight
+    factors = class_factors(roles.class_weight, schema.classes, sums)
+    weighting = Weighting.of(sums, factors, survey.rows, profile.whole_weights)
+    weighted = [weight * factor for weight, factor in zip(sums, factors, strict=True)]
+    scale = weighting.total / sum(weighted)
+
+    storage = [finding.storage for finding in features]
+    encoder = Encoder(schema.features, [column.name for column in schema.features], usable.layout, storage)
+    places = sorted(profile.rows)
+    starts = dict(zip(places, accumulate((profile.rows[place] for place in places), initial=0), strict=False))
+    matrix = profile.matrix
+    sparse = bool(matrix and matrix.sparse) and not any(column.wide_integer for column in schema.features)
+    cells = max(1, matrix.entries / survey.rows) if matrix and sparse else len(storage)
+    return Dataset(
+        schema=schema,
+        blocks=survey.batches.map(_TrainingEncoder(usable, encoder, vocabulary, weighting, starts)),
+        rows=survey.rows,
+        sparse=sparse,
+        cells_a_row=cells,
+        bytes_a_row=12 + (12 * cells if sparse else sum(np.dtype(dtype).itemsize for dtype in storage)),
+        unit=weighting.unit,
+        class_weights=np.array([float(weight * scale) for weight in weighted]),
+        has_gaps=np.array([bool(finding.missing) for finding in features]),
+    )
+
+
+@dataclass
+class _TrainingEncoder:
+    usable: Usable
+    features: Encoder
+    classes: Vocabulary
+    weighting: Weighting
+    first_rows: dict[tuple[int, ...], int]
+
+    def __call__(self, read: Batch) -> Block:
+        batch, labels, _ = self.usable(read)
+        block = self.features(batch)
+        block.labels = self.classes.codes(labels, np.int32)
+        # Kernels index by these codes, so a value that the first pass did not see must not reach them.
+        unseen = block.labels.min(initial=0) < 0 or any(self.features.unseen(block).values())
+        if unseen or batch.place not in self.first_rows:
+            raise TallyError("The data changed while it was being read. Train on a copy that stays as it is.")
+        block.weights = self.weighting(block.labels, batch.weights)
+        block.first_row = self.first_rows[batch.place]
+        return block
+
+
+def _report_left_out(survey: Survey, target: str) -> None:
+    if count := survey.profile.unlabelled:
+        notify(f"Left out {count:,} {'row' if count == 1 else 'rows'} with no value for the target {target!r}.")
+    for reason, what in [
+        (inference.ALL_GAPS, "Left out for having no values: {}."),
+        (
+            inference.IDENTIFIER,
+            "Left out as identifiers: {}. To keep one, name it in columns or categorical.",
+        ),
+    ]:
+        if names := [finding.column.name for finding in survey.findings if finding.left_out == reason]:
+            notify(what.format(listed(names, 20)))
+
+
+def _require_rows(profile: Profile, target: str) -> None:
+    if not profile.input_rows:
+        raise TallyError("The data has no rows. Give a table with at least one.")
+    if profile.unlabelled == profile.input_rows:
+        raise TallyError(f"No row has a value for the target {target!r}. Choose another target column.")
+    if not any(profile.rows.values()):
+        raise TallyError("Every row has a weight of zero. At least one weight must be above zero.")

@@ -1,0 +1,163 @@
+"""Batches become blocks: each column is read as the schema says, whatever it looks like in the batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallyml.base.errors import TallyError, listed
+from tallyml.data.batch import (
+    FLOAT_EXACT,
+    GAP,
+    Batch,
+    Cells,
+    Dates,
+    Kind,
+    Labels,
+    Numbers,
+    cells_of,
+    narrowest_integer,
+)
+from tallyml.data.block import Block, Domain
+from tallyml.data.schema import Column
+from tallyml.data.selection import Layout
+from tallyml.data.vocabulary import MISSING, UNSEEN, Vocabulary, spell
+
+LARGEST_INT64_FLOAT = float(2**63 - 1024)
+
+
+class Encoder:
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        names: Sequence[str],
+        layout: Layout,
+        storage: Sequence[np.dtype[Any] | None] | None = None,
+    ) -> None:
+        """`names` are the table's for the `columns`. With `storage`, all blocks use the same types."""
+        self.columns, self.names, self.layout, self.storage = columns, names, layout, storage
+        self.vocabularies = {i: Vocabulary(c.categories) for i, c in enumerate(columns) if c.kind == Kind.CATEGORICAL}
+        self.domains = np.array([column.wide_integer for column in columns], np.uint8)
+        self.domains[list(self.vocabularies)] = Domain.CODE
+
+    def __call__(self, batch: Batch) -> Block:
+        if batch.matrix is None or isinstance(batch.matrix, np.ndarray) or Domain.WIDE_INTEGER in self.domains:
+            return Block(batch.rows, self.domains, [self._dense(batch, index) for index in range(len(self.columns))])
+        return Block(batch.rows, self.domains, [], self._sparse(batch))
+
+    def unseen(self, block: Block) -> dict[str, int]:
+        """How many values of each categorical column are not among its categories."""
+        if not self.vocabularies:
+            return {}
+        if block.sparse is None:
+            return {self.columns[i].name: int(np.count_nonzero(block.columns[i] == UNSEEN)) for i in self.vocabularies}
+        counts = np.bincount(block.sparse.indices[block.sparse.data == UNSEEN], minlength=len(self.columns))
+        return {self.columns[i].name: int(counts[i]) for i in self.vocabularies}
+
+    def _dense(self, batch: Batch, index: int) -> NDArray[Any]:
+        column, cells = self.columns[index], self.layout.cells(batch, self.names[index])
+        if column.kind == Kind.CATEGORICAL:
+            return self.vocabularies[index].codes(cells, narrowest_integer(UNSEEN, len(column.categories)))
+        values = _dates(cells, column) if column.kind == Kind.DATE else _numbers(cells, column).values
+        storage = self.storage[index] if self.storage else None
+        if column.wide_integer or column.kind == Kind.DATE:
+            return _as_integers(values) if column.wide_integer else _as_floats(values)
+        if values.dtype == np.int64 and (storage is None or storage.kind == "f"):
+            values = _as_floats(values)
+        return values if storage is None else values.astype(storage, copy=False)
+
+    def _in_place(self, index: int) -> bool:
+        """Whether a sparse matrix holds a column just as the block must."""
+        name, column = self.names[index], self.columns[index]
+        declared = [spell(value) for value in self.layout.declared.get(name, ())]
+        return name in self.layout.position and column.kind != Kind.DATE and declared == column.categories
+
+    def _sparse(self, batch: Batch) -> Any:
+        from scipy.sparse import csr_array, hstack
+
+        if not hasattr(self, "_moved"):
+            self._moved = np.array([not self._in_place(index) for index in range(len(self.columns))], bool)
+        staying, moved = np.flatnonzero(~self._moved), np.flatnonzero(self._moved)
+        positions = [self.layout.position[self.names[index]] for index in staying.tolist()]
+        matrix = batch.matrix
+        if positions != list(range(matrix.shape[1])):
+            matrix = matrix[:, positions]
+        if len(moved):
+            parts = [matrix]
+            for index in moved.tolist():
+                values = self._dense(batch, index).astype(np.float64)
+                values[(values == MISSING) & (index in self.vocabularies)] = np.nan
+                parts.append(csr_array(values[:, None]))
+            matrix = hstack(parts, format="csr")[:, np.argsort(np.concatenate([staying, moved]))]
+        return matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+
+
+def _numbers(cells: Cells, column: Column) -> Numbers:
+    if isinstance(cells, Dates) and not cells.gaps().all():
+        raise TallyError(f"Column {column.name!r} holds dates, but held numbers when the model was trained.")
+    if isinstance(cells, Labels):
+        return _parsed(cells, column, "numbers")
+    return cells
+
+
+def _dates(cells: Cells, column: Column) -> NDArray[np.int64]:
+    if isinstance(cells, Labels):
+        cells = _parsed(cells, column, "dates")
+    gaps = cells.gaps()
+    if gaps.all():
+        return np.full(len(gaps), GAP)
+    if not isinstance(cells, Dates):
+        raise TallyError(f"Column {column.name!r} holds numbers, but held dates when the model was trained.")
+    if cells.unit == column.unit:
+        return cells.values
+    # Rounding up keeps "value <= threshold" as true or false as it was.
+    most = 2**63 // 1000
+    ticks = -(-cells.values // 1000) if cells.unit == "ns" else np.clip(cells.values, -most, most) * 1000
+    return np.where(gaps, GAP, ticks)
+
+
+def _parsed(labels: Labels, column: Column, what: str) -> Numbers:
+    """Text in a frame, where the model has numbers or dates."""
+    text = labels.values.cast(pl.Int8) if labels.values.dtype == pl.Boolean else labels.values
+    text = text.cast(pl.String).str.strip_chars().replace(["", "?"], None)
+    if what == "dates":
+        iso = text.str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00").str.replace("T", " ")
+        parsed = iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit=column.unit, strict=False)  # type: ignore[arg-type]
+    else:
+        parsed = text.cast(pl.Int64, strict=False)
+        if parsed.null_count() > text.null_count():
+            parsed = text.cast(pl.Float64, strict=False)
+    used = np.isin(np.arange(len(text)), labels.codes)
+    if len(wrong := text.filter(parsed.is_null() & text.is_not_null() & pl.Series(used))):
+        raise TallyError(
+            f"Column {column.name!r} must hold {what}, as it did when the model was trained, "
+            f"but holds {listed(wrong)}. Convert these values, or make them gaps."
+        )
+    cells = cells_of(parsed.extend_constant(None, 1))
+    assert isinstance(cells, Numbers)
+    cells.values = cells.values[labels.codes]
+    return cells
+
+
+def _as_floats(values: NDArray[np.int64]) -> NDArray[Any]:
+    """int64 as float64. Past 2^53 it rounds up, which keeps "value <= threshold" as it was."""
+    floats = values.astype(np.float64)
+    if len(values) and (values.min() < -FLOAT_EXACT or values.max() > FLOAT_EXACT):
+        below = (floats <= LARGEST_INT64_FLOAT) & (np.minimum(floats, LARGEST_INT64_FLOAT).astype(np.int64) < values)
+        floats[below] = np.nextafter(floats[below], np.inf)
+        floats[values == GAP] = np.nan
+    return floats
+
+
+def _as_integers(values: NDArray[Any]) -> NDArray[np.int64]:
+    """Any numbers as int64, rounded up for the same reason."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64, copy=False)
+    floats = np.ceil(values.astype(np.float64))
+    whole = np.clip(np.nan_to_num(floats), -LARGEST_INT64_FLOAT, LARGEST_INT64_FLOAT).astype(np.int64)
+    extremes = [np.isnan(floats), floats > LARGEST_INT64_FLOAT, floats < -LARGEST_INT64_FLOAT]
+    return np.select(extremes, [GAP, -(GAP + 1), GAP + 1], whole)

@@ -1,0 +1,154 @@
+"""From a profile to a schema: each column's kind and categories, and which columns are left out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tallyml.base import limits
+from tallyml.base.errors import TallyError, listed, notify
+from tallyml.data.batch import FLOAT_EXACT, Kind, narrowest_integer
+from tallyml.data.profile import ColumnProfile, MatrixProfile, Profile, named_as_identifier
+from tallyml.data.schema import Column, Label
+from tallyml.data.table import Table
+from tallyml.data.vocabulary import UNSEEN, Tally, categories_of, lookalikes, spell
+
+FEWEST_ROWS_TO_JUDGE = 50
+"""In a smaller table, any column may look like an identifier."""
+ALL_GAPS, IDENTIFIER, NOT_CHOSEN = "all gaps", "identifier", "not chosen"
+
+
+@dataclass(slots=True)
+class Finding:
+    """What the first pass found out about a column."""
+
+    column: Column
+    missing: int | None = None
+    """None if the column was not read."""
+    storage: np.dtype[Any] | None = None
+    """The narrowest type that holds it in every block."""
+    left_out: str = ""
+    """Why it is not learned from, if it is not."""
+
+
+def left_out(name: str, reason: str, missing: int | None = None) -> Finding:
+    return Finding(Column(name, Kind.IGNORED), missing, left_out=reason)
+
+
+def categorical(name: str, categories: list[str], missing: int) -> Finding:
+    return Finding(Column(name, Kind.CATEGORICAL, categories), missing, narrowest_integer(UNSEEN, len(categories)))
+
+
+def infer_column(name: str, found: ColumnProfile, table: Table, rows: int, chosen: bool) -> Finding:
+    """`chosen` says that the user named the column, which keeps it whatever it looks like."""
+    if found.kind is None:
+        return left_out(name, ALL_GAPS, found.missing)
+    if name in table.declared:
+        return categorical(name, [spell(value) for value in table.declared[name]], found.missing)
+    judge = table.inferred and not chosen and rows >= FEWEST_ROWS_TO_JUDGE
+    if found.kind == Kind.CATEGORICAL:
+        assert found.tally
+        values, counts = found.tally.result()
+        if judge and values.dtype == pl.String and counts.sum() < 2 * len(counts):
+            if _measurements(values):
+                return Finding(Column(name, Kind.NUMERIC), found.missing, np.dtype(np.float64))
+            return left_out(name, IDENTIFIER, found.missing)
+        if found.tally.sampled:
+            raise TallyError(
+                f"Column {name!r} has more than {limits.MAX_CATEGORIES:,} different values, the limit for a "
+                "categorical column. Leave it out, or group its values."
+            )
+        return categorical(name, _categories(name, found.tally, table.fold_case), found.missing)
+    if found.kind == Kind.DATE:
+        column = Column(name, Kind.DATE, wide_integer=True, unit=min(found.units))
+        return Finding(column, found.missing, np.dtype(np.int64))
+    suspect = judge and found.whole and not found.missing and named_as_identifier(name)
+    if suspect and found.tally and found.tally.result()[1].max() == 1:
+        return left_out(name, IDENTIFIER, 0)
+    if judge and found.consecutive(rows):
+        notify(
+            f"Column {name!r} counts {found.low} to {found.high} with no repeat. If it is a row number, leave it out."
+        )
+    return _numeric(name, found)
+
+
+def _measurements(values: pl.Series) -> bool:
+    """Whether text holds decimal numbers and blanks, as pandas leaves a column with a blank cell."""
+    cells = values.str.strip_chars()
+    numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
+    return not numbers.has_nulls() and bool((numbers % 1 != 0).any())
+
+
+def _numeric(name: str, found: ColumnProfile) -> Finding:
+    wide = max(-found.low, found.high) > FLOAT_EXACT
+    if wide and not found.whole:
+        raise TallyError(
+            f"Column {name!r} holds both decimals and whole numbers past 2^53, which no one type keeps exact. "
+            "Store it as floats or as integers throughout, or leave it out."
+        )
+    dtypes = [dtype for dtype in found.dtypes if dtype.kind == "f"]
+    if found.low <= found.high:
+        dtypes.append(narrowest_integer(found.low, found.high))
+    if found.missing:
+        dtypes.append(np.dtype(np.float32))
+    # Where one type serves already, blocks are views of the input and cost no memory.
+    as_it_is = len(found.dtypes) == 1 and not found.missing
+    storage = np.dtype(np.int64) if wide else next(iter(found.dtypes)) if as_it_is else np.result_type(*dtypes)
+    return Finding(Column(name, Kind.NUMERIC, wide_integer=wide), found.missing, storage)
+
+
+def infer_matrix_column(name: str, position: int, found: MatrixProfile, table: Table, rows: int) -> Finding:
+    missing = found.missing.item(position)
+    if missing == rows:
+        return left_out(name, ALL_GAPS, missing)
+    if name in table.declared:
+        return categorical(name, [spell(value) for value in table.declared[name]], missing)
+    wide = found.magnitude.item(position) > FLOAT_EXACT
+    return Finding(Column(name, Kind.NUMERIC, wide_integer=wide), missing, found.dtype)
+
+
+def _categories(name: str, tally: Tally, fold_case: bool) -> list[str]:
+    values, counts = tally.result()
+    spelled = values.to_list() if values.dtype == pl.String else map(spell, values.to_list())
+    categories = categories_of(dict(zip(spelled, counts.tolist(), strict=True)), fold_case)
+    _report_lookalikes(name, categories)
+    return categories
+
+
+def _report_lookalikes(name: str, values: list[str]) -> None:
+    if groups := lookalikes(values):
+        notify(
+            f"Column {name!r} has values that differ only in letter case or spaces, such as {listed(groups[0])}. "
+            "They stay apart; --fold-case (fold_case=True in read_table) merges them."
+        )
+
+
+def infer_classes(target: str, profile: Profile, table: Table, declared_categorical: bool) -> list[Label]:
+    if target in table.declared:
+        return list(table.declared[target])
+    values, counts = profile.classes.result()
+    rows = int(counts.sum())
+    if values.dtype.is_numeric() and not declared_categorical:
+        fractions = values.filter(values % 1 != 0).sort()
+        scattered = table.inferred and rows >= FEWEST_ROWS_TO_JUDGE and rows < 2 * len(values)
+        if len(fractions) or scattered:
+            examples = listed(fractions if len(fractions) else values.sort(), 3)
+            raise TallyError(
+                f"The target {target!r} holds continuous numbers ({examples}), "
+                "and a classifier needs classes. Choose another target or group the numbers into ranges; if each "
+                "number is a class, declare the target categorical."
+            )
+    if len(values) > limits.MAX_CLASSES:
+        raise TallyError(
+            f"The target {target!r} has more than {limits.MAX_CLASSES:,} classes, which is the limit. "
+            "Choose another target, or group its values."
+        )
+    if values.dtype != pl.String:
+        return sorted(values.to_list())
+    tally = dict(zip(values.to_list(), counts.tolist(), strict=True))
+    classes = categories_of(tally, True) if table.fold_case else list(tally)
+    _report_lookalikes(target, classes)
+    return [*sorted(classes)]

@@ -1,0 +1,163 @@
+"""How kernels read a block's values in place, whatever their type and layout.
+
+A *key* is an int64 that sorts as its value does: a wide integer is its own key, and any other value
+has the bits of its float64, mirrored where it is negative. So one compiled kernel serves float32,
+float64 and integer columns in any mix, with no copy and no rounding. Zero's key is 0 and a gap's is `GAP`.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base import intrinsics as memory
+from tallyml.base.intrinsics import bits_of, float_of
+from tallyml.base.jit import inline, kernel, step
+from tallyml.base.struct import I32, I64, Struct, address_of
+from tallyml.data.batch import GAP
+from tallyml.data.block import Block, Domain
+from tallyml.data.vocabulary import MISSING
+
+HIGHEST = np.iinfo(np.int64).max
+LOWEST = GAP + 1
+FLOAT32, FLOAT64, INT8, UINT8, INT16, INT32, INT64, WIDE = range(8)
+STORAGE = {np.dtype(name): code for code, name in enumerate(["f4", "f8", "i1", "u1", "i2", "i4", "i8"])}
+TILE = 512
+
+
+class Values(Struct):
+    """Where a block's values lie. A sparse block has one array of them, described as column 0."""
+
+    n_columns: int
+    address: I64
+    stride: I64
+    storage: I64
+    gap: I64  # The integer that stands for a gap.
+    sparse: int
+    row_start: I64
+    entry_column: I32
+
+
+def values_of(block: Block) -> Values:
+    arrays, domains = block.columns, block.domains
+    values = Values(n_columns=len(domains))
+    if block.sparse is not None:
+        arrays, domains = [block.sparse.data], np.array([Domain.NUMBER])
+        values.sparse, values.row_start, values.entry_column = 1, block.sparse.indptr, block.sparse.indices
+    values.address = np.array([address_of(array) for array in arrays], np.int64)
+    values.stride = np.array([array.strides[0] for array in arrays], np.int64)
+    values.storage = np.where(domains == Domain.WIDE_INTEGER, WIDE, [STORAGE[array.dtype] for array in arrays])
+    values.gap = np.where(domains == Domain.CODE, MISSING, GAP)
+    values._held["arrays"] = arrays
+    return values
+
+
+def keys_of(numbers: NDArray[Any]) -> NDArray[np.int64]:
+    bits = (np.asarray(numbers, np.float64) + 0.0).view(np.int64)
+    return bits ^ ((bits >> 63) & HIGHEST)
+
+
+def numbers_of(keys: NDArray[np.int64]) -> NDArray[np.float64]:
+    return (keys ^ ((keys >> 63) & HIGHEST)).view(np.float64)
+
+
+@inline
+def key_of(number: float) -> int:
+    bits = bits_of(number + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return bits ^ ((bits >> 63) & HIGHEST) if number == number else GAP
+
+
+@inline
+def code_of(key: int) -> int:
+    """The category that a key stands for; negative for an unseen one."""
+    return int(float_of(key)) if key >= 0 else -1
+
+
+@inline
+def key_at(address: int, storage: int, gap: int) -> int:
+    if storage == FLOAT32:
+        return key_of(memory.read_f32(address))
+    if storage == FLOAT64:
+        return key_of(memory.read_f64(address))
+    whole: int
+    if storage == INT8:
+        whole = memory.read_i8(address)
+    elif storage == UINT8:
+        whole = memory.read_u8(address)
+    elif storage == INT16:
+        whole = memory.read_i16(address)
+    elif storage == INT32:
+        whole = memory.read_i32(address)
+    else:
+        whole = memory.read_i64(address)
+    if whole == gap:
+        return GAP
+    return whole if storage == WIDE else key_of(float(whole))
+
+
+@inline
+def stored_key(values: Values, index: int, column: int) -> int:
+    """The key of a dense column's row, or with column 0 of a sparse block's entry."""
+    return key_at(values.address[column] + index * values.stride[column], values.storage[column], values.gap[column])
+
+
+@step
+def find_entry(values: Values, row: int, column: int) -> int:
+    """Which entry of a sparse block holds a cell; -1 if the cell is an unstored zero."""
+    low, end = values.row_start[row], values.row_start[row + 1]
+    high = end
+    while low < high:
+        middle = (low + high) >> 1
+        if values.entry_column[middle] < column:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < end and values.entry_column[low] == column else -1  # type: ignore[no-any-return]
+
+
+@step
+def cell_key(values: Values, row: int, column: int) -> int:
+    if values.sparse:
+        row, column = find_entry(values, row, column), 0
+    return 0 if row < 0 else stored_key(values, row, column)
+
+
+@kernel
+def _copy_rows(source: Values, rows: NDArray[np.int32], target: Values) -> None:
+    # A tile of rows at a time, so that row-major input is fetched from memory once.
+    for first in range(0, len(rows), TILE):
+        last = min(first + TILE, len(rows))
+        for column in range(source.n_columns):
+            start, stride = source.address[column], source.stride[column]
+            out, size = target.address[column], target.stride[column]
+            for i in range(first, last):
+                at = start + rows[i] * stride
+                if size == 4:
+                    memory.write_i32(out + 4 * i, memory.read_i32(at))
+                elif size == 8:
+                    memory.write_i64(out + 8 * i, memory.read_i64(at))
+                elif size == 2:
+                    memory.write_i16(out + 2 * i, memory.read_i16(at))
+                elif size == 1:
+                    memory.write_i8(out + i, memory.read_i8(at))
+
+
+def take(block: Block, rows: NDArray[np.int32], needed: NDArray[np.bool_] | None = None) -> Block:
+    """A copy of some rows. Dense columns that are not `needed` are blank in it, and take no room."""
+    taken = replace(
+        block,
+        rows=len(rows),
+        labels=None if block.labels is None else block.labels.take(rows),
+        weights=None if block.weights is None else block.weights.take(rows),
+    )
+    if block.sparse is not None:
+        taken.sparse = block.sparse[rows]
+        return taken
+    blank = np.broadcast_to(np.int8(0), len(rows))
+    taken.columns = [
+        np.empty(len(rows), array.dtype) if needed is None or needed[index] else blank
+        for index, array in enumerate(block.columns)
+    ]
+    _copy_rows(values_of(block), np.array(rows, np.int32), values_of(taken))
+    return taken

@@ -1,0 +1,49 @@
+"""What every fitted model offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.data.block import Block
+from tallyml.data.schema import Schema
+
+
+class Scores(NamedTuple):
+    classes: NDArray[np.int32]
+    """Each row's predicted class, as a position among the schema's."""
+    probabilities: NDArray[np.float64] | None
+
+
+class State(NamedTuple):
+    """All that was learned, as plain values and arrays."""
+
+    values: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
+class Model(ABC):
+    schema: Schema
+
+    @property
+    @abstractmethod
+    def used(self) -> NDArray[np.int64]:
+        """The features that it reads, in order. The blocks that it scores hold just these."""
+
+    @abstractmethod
+    def score(self, block: Block, probabilities: bool) -> Scores: ...
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, schema: Schema, state: State) -> Self:
+        """Raises ValueError, KeyError or TypeError for a state that no training could have left."""
+
+    def sizes(self) -> dict[str, int]:
+        """A few counts that tell how large it is."""
+        return {}

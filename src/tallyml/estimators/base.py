@@ -1,0 +1,115 @@
+"""What all the estimators share: scikit-learn's protocol over the jobs of `tallyml.models`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tallyml.base.params import Params
+from tallyml.data.batch import Kind
+from tallyml.data.dataset import Roles
+from tallyml.data.model import Scores
+from tallyml.estimators.inputs import labelled, names_in
+from tallyml.export import export
+from tallyml.models import file
+from tallyml.models.fitted import Fitted
+from tallyml.models.prediction import no_scores, predict
+from tallyml.models.sources import as_table
+from tallyml.models.training import train
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass names its learner's parameters as `_params`, and gets them as arguments from `estimator`."""
+
+    _params: ClassVar[type[Params]]
+    n_jobs: int | None
+    memory_limit: str | int | None
+    columns: Any
+    categorical: Any
+    class_weight: Any
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from a frame, an array, a sparse matrix, files or a table from `read_table`.
+
+        `y` holds the classes, or names their column. So does `sample_weight` for the rows' weights.
+        """
+        params = self._learner_params()
+        table, target, weight = labelled(as_table(X), y, sample_weight)
+        columns = None if self.columns is None else names_in(table, self.columns, "columns")
+        categorical = [] if self.categorical is None else names_in(table, self.categorical, "categorical")
+        fitted = train(
+            params,
+            table,
+            Roles(target, columns, categorical, weight, self.class_weight),
+            self.n_jobs,
+            self.memory_limit,
+        )
+        if target_was_apart := not (y is None or isinstance(y, str)):
+            fitted.model.schema.target_position = None
+        self._adopt(fitted, getattr(y, "dtype", None) if target_was_apart else None)
+        return self
+
+    def _learner_params(self) -> Params:
+        return self._params(**{parameter.name: getattr(self, parameter.name) for parameter in fields(self._params)})
+
+    def _adopt(self, fitted: Fitted, label_type: Any = None) -> None:
+        schema = fitted.model.schema
+        self._fitted = fitted
+        self._labels = np.array(schema.classes, object if isinstance(schema.classes[0], str) else None)
+        if isinstance(label_type, np.dtype) and label_type.kind in "iufU":
+            self._labels = self._labels.astype(label_type)
+        self._class_order = np.argsort(self._labels, kind="stable")
+        self.classes_ = self._labels[self._class_order]
+        self.n_features_in_ = len(schema.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
+
+    @property
+    def _checked(self) -> Fitted:
+        if "_fitted" not in self.__dict__:
+            check_is_fitted(self)
+        return self._fitted
+
+    @property
+    def fingerprint_(self) -> str:
+        """A hash of what was learned, and not of how it ran."""
+        return self._checked.fingerprint
+
+    @property
+    def ignored_columns_(self) -> list[str]:
+        """The columns of the input that were not learned from."""
+        return [column.name for column in self._checked.model.schema.columns if column.kind == Kind.IGNORED]
+
+    def _scores(self, X: Any, probabilities: bool) -> list[Scores]:
+        batches = predict(self._checked.model, as_table(X), probabilities, (), self.n_jobs, self.memory_limit)
+        return [scored.scores for scored in batches] or [no_scores(self._fitted.model.schema, True)]
+
+    def predict(self, X: Any) -> Any:
+        """Each row's class, in the type that it had in training."""
+        classes = np.concatenate([scores.classes for scores in self._scores(X, False)])
+        return self._labels.take(classes)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probabilities, in the order of `classes_`."""
+        table: NDArray[Any] = np.concatenate([scores.probabilities for scores in self._scores(X, True)])
+        return table if (np.diff(self._class_order) > 0).all() else table[:, self._class_order]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `tallyml.load` and the command line read."""
+        file.save(self._checked, path)
+
+    def export(self, format: str = "text", **options: Any) -> Any:
+        """The model as text or JSON."""
+        return export(self._checked, format, **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,64 @@
+"""scikit-learn's arguments (X, y and sample_weight) as one table with a target column."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from tallyml.base.errors import TallyError
+from tallyml.data.frames import MemoryTable, is_sparse
+from tallyml.data.table import Table
+
+
+def labelled(table: Table, y: Any, sample_weight: Any) -> tuple[Table, str, str | None]:
+    """The table, with any arrays joined to it, and the names of its target and weight columns."""
+    if y is None and table.target is None:
+        raise TallyError(
+            "fit requires y to be passed, but the target y is None. Give the classes, or their column's name."
+        )
+    if isinstance(table, MemoryTable) and not table.names:
+        raise TallyError(f"Found array with 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required.")
+    target = table.target if y is None else y
+    if not isinstance(target, str):
+        table, target = _with_target(_in_memory(table, "y"), y)
+    if sample_weight is None or isinstance(sample_weight, str):
+        return table, target, sample_weight
+    rows = _in_memory(table, "sample_weight")
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape not in ((), (rows.rows,)):
+        raise TallyError(
+            f"sample_weight has the shape {weights.shape}. Give one weight for each of the {rows.rows:,} rows."
+        )
+    return replace(rows, weights=np.broadcast_to(weights, rows.rows)), target, None
+
+
+def _in_memory(table: Table, argument: str) -> MemoryTable:
+    if not isinstance(table, MemoryTable):
+        raise TallyError(f"With files or a Spark frame, {argument} must be the name of one of their columns.")
+    return table
+
+
+def _with_target(table: MemoryTable, y: Any) -> tuple[MemoryTable, str]:
+    if is_sparse(y) or not hasattr(y, "__len__") or np.ndim(y) != 1:
+        y = column_or_1d(y, warn=True) if is_sparse(y) or np.ndim(y) != 1 else np.asarray(y)
+    if len(y) != table.rows:
+        raise TallyError(f"X has {table.rows:,} rows and y has {len(y):,}. Give one class for each row.")
+    name = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
+    while name in table.names:
+        name += "_"
+    return replace(table, names=[*table.names, name], columns={**table.columns, name: y}), name
+
+
+def names_in(table: Table, columns: Any, argument: str) -> list[str]:
+    """Column names from names, positions or a mask."""
+    given = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
+    if given and all(isinstance(item, bool | np.bool_) for item in given):
+        given = np.flatnonzero(given).tolist()
+    for item in given:
+        if not isinstance(item, str) and not (isinstance(item, Integral) and 0 <= int(item) < len(table.names)):
+            raise TallyError(f"{argument} holds {item!r}, which is neither a column's name nor its position.")
+    return [str(item) if isinstance(item, str) else table.names[item] for item in given]

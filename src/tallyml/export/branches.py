@@ -1,0 +1,60 @@
+"""A tree's tests in the data's own terms. Every format describes a tree through these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tallyml.data.batch import Kind
+from tallyml.data.keys import HIGHEST, numbers_of
+from tallyml.data.schema import Column
+from tallyml.trees.model import TreeModel
+
+Threshold = int | float | np.datetime64
+
+
+@dataclass
+class Branch:
+    """The rows of a node that go to one child."""
+
+    child: int
+    column: Column
+    operator: str = ""
+    """"<=" or ">" with `threshold`, "in" with `categories`, "present", or none if only gaps come here."""
+    threshold: Threshold = 0
+    categories: list[str] = field(default_factory=list)
+    gaps: bool = False
+
+
+def branches(model: TreeModel, node: int) -> list[Branch]:
+    tree = model.tree
+    if not tree.n_children[node]:
+        return []
+    column = model.schema.features[tree.column[node]]
+    found = [Branch(child, column) for child in tree.children(node)]
+    if column.kind == Kind.CATEGORICAL:
+        routes = tree.routes(node)
+        for code, branch in zip(tree.route_code[routes].tolist(), tree.route_branch[routes].tolist(), strict=True):
+            found[branch].operator = "in"
+            found[branch].categories.append(column.categories[code])
+    elif tree.threshold[node] == HIGHEST:
+        found[0].operator = "present"
+    else:
+        for side, operator in zip(found, ("<=", ">"), strict=False):
+            side.operator, side.threshold = operator, _threshold(int(tree.threshold[node]), column)
+    if tree.gap_branch[node] >= 0:
+        found[tree.gap_branch[node]].gaps = True
+    return found
+
+
+def _threshold(key: int, column: Column) -> Threshold:
+    value = key if column.wide_integer else float(numbers_of(np.array([key]))[0])
+    return np.datetime64(int(value // 1), column.unit) if column.kind == Kind.DATE else value  # type: ignore[call-overload,no-any-return]
+
+
+def spell_threshold(threshold: Threshold) -> str:
+    """With every digit that it has, so that what is shown is what runs."""
+    if isinstance(threshold, np.datetime64):
+        return str(np.datetime_as_string(threshold, "auto")).replace("T", " ")
+    return repr(threshold).removesuffix(".0")

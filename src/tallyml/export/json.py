@@ -1,0 +1,57 @@
+"""A tree as JSON: a flat list of nodes, which any parser reads however deep the tree is."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from tallyml.export.branches import Branch, branches, spell_threshold
+from tallyml.models.fitted import Fitted
+from tallyml.models.registry import learner_of
+from tallyml.trees.model import TreeModel
+
+
+def as_json(fitted: Fitted) -> str:
+    model = fitted.model
+    assert isinstance(model, TreeModel)
+    described = {
+        "model": learner_of(fitted.params).name,
+        "params": asdict(fitted.params),
+        "fingerprint": fitted.fingerprint,
+        "rows": fitted.rows,
+        "target": model.schema.target,
+        "classes": model.schema.classes,
+        "columns": [{"name": column.name, "kind": column.kind} for column in model.schema.columns],
+        "nodes": [_node(model, node) for node in range(len(model.tree))],
+    }
+    return json.dumps(described, allow_nan=False) + "\n"
+
+
+def _node(model: TreeModel, node: int) -> dict[str, Any]:
+    counts, unit = model.tree.counts[node], model.tree.unit
+    described = {
+        "id": node,
+        "prediction": model.schema.classes[model.node_classes[node]],
+        "counts": (counts if unit == 1 else counts / unit).tolist(),
+        "probabilities": model.node_probabilities[node].tolist(),
+    }
+    if found := branches(model, node):
+        described |= {"column": found[0].column.name, "branches": [_branch(branch) for branch in found]}
+    return described
+
+
+def _branch(branch: Branch) -> dict[str, Any]:
+    described: dict[str, Any] = {
+        "node": branch.child,
+        "operator": branch.operator or "missing",
+        "missing": branch.gaps,
+    }
+    if branch.operator == "in":
+        described["values"] = branch.categories
+    elif branch.operator in ("<=", ">"):
+        threshold = branch.threshold
+        is_number = isinstance(threshold, int | float) and math.isfinite(threshold)
+        described["threshold"] = threshold if is_number else spell_threshold(threshold)
+    return described

@@ -1,0 +1,111 @@
+"""The job of predicting."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from tallyml.base.errors import TallyError, notify
+from tallyml.data.batch import Batch
+from tallyml.data.encoding import Encoder
+from tallyml.data.model import Model, Scores
+from tallyml.data.schema import Schema
+from tallyml.data.selection import Layout
+from tallyml.data.table import Table
+from tallyml.data.vocabulary import spell
+from tallyml.models.sources import engine_for
+
+
+@dataclass
+class Scored:
+    scores: Scores
+    kept: pl.DataFrame | None
+    unseen: dict[str, int]
+
+
+class Scorer:
+    """Scores the batches of one table."""
+
+    def __init__(self, model: Model, table: Table, probabilities: bool) -> None:
+        self.model, self.probabilities = model, probabilities
+        names, used = _feature_names(model.schema, table), model.used.tolist()
+        self.encoder = Encoder([model.schema.features[i] for i in used], [names[i] for i in used], Layout(table))
+        self.wanted = {name: column.kind for name, column in zip(self.encoder.names, self.encoder.columns, strict=True)}
+
+    def __call__(self, batch: Batch) -> Scored:
+        block = self.encoder(batch)
+        return Scored(self.model.score(block, self.probabilities), batch.kept, self.encoder.unseen(block))
+
+
+def _feature_names(schema: Schema, table: Table) -> list[str]:
+    """The table's name for each feature: by name where both sides have names, else by position."""
+    names, expected = table.names, len(schema.columns)
+    if schema.named and table.named:
+        return table.find(column.name for column in schema.features)
+    if len(names) == expected + 1 and schema.target_position is not None:
+        names = names[: schema.target_position] + names[schema.target_position + 1 :]
+    elif table.target is not None:
+        names = [name for name in names if name != table.target]
+    if len(names) != expected:
+        raise TallyError(
+            f"X has {len(names)} features, but tallyml is expecting {expected} features as input. The data or the "
+            "model has no column names, so columns are matched by position: give the same ones as in training."
+        )
+    return [name for name, column in zip(names, schema.columns, strict=True) if column.kind != "ignored"]
+
+
+def predict(
+    model: Model,
+    table: Table,
+    probabilities: bool,
+    keep: Sequence[str] = (),
+    threads: int | None = None,
+    memory: str | int | None = None,
+) -> Iterator[Scored]:
+    """The table's rows in order, a batch at a time."""
+    scorer = Scorer(model, table, probabilities)
+    unseen: Counter[str] = Counter()
+    with engine_for(table, threads, memory) as engine:
+        for scored in table.scan(engine, scorer.wanted, table.find(keep)).map(scorer).stream("Predicting"):
+            unseen.update(scored.unseen)
+            yield scored
+    if unseen := +unseen:
+        where = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.most_common(5)) + ", ..." * (
+            len(unseen) > 5
+        )
+        notify(f"Values that training never saw: {where}. Their rows still got a prediction.")
+
+
+def predict_frames(
+    model: Model,
+    table: Table,
+    probabilities: bool,
+    keep: Sequence[str],
+    threads: int | None,
+    memory: str | int | None,
+) -> Iterator[pl.DataFrame]:
+    """The same as frames. A table with no rows still gives one, for its header."""
+    batches = predict(model, table, probabilities, keep, threads, memory)
+    none = Scored(no_scores(model.schema, probabilities), pl.DataFrame(schema=dict.fromkeys(keep, pl.String)), {})
+    return (as_frame(model.schema, scored) for scored in chain([next(batches, none)], batches))
+
+
+def no_scores(schema: Schema, probabilities: bool) -> Scores:
+    return Scores(np.zeros(0, np.int32), np.zeros((0, len(schema.classes))) if probabilities else None)
+
+
+def as_frame(schema: Schema, scored: Scored) -> pl.DataFrame:
+    """The kept columns, `prediction`, and a column `p_CLASS` for each class if there are probabilities."""
+    classes, probabilities = scored.scores
+    columns = [pl.Series("prediction", schema.classes).gather(classes)]
+    if probabilities is not None:
+        columns += [pl.Series(f"p_{spell(label)}", probabilities[:, k]) for k, label in enumerate(schema.classes)]
+    kept = [] if scored.kept is None else scored.kept.get_columns()
+    if clash := {column.name for column in kept} & {column.name for column in columns}:
+        raise TallyError(f"Cannot keep the column {min(clash)!r}: the output has one of that name. Rename it.")
+    return pl.DataFrame([*kept, *columns])

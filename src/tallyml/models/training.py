@@ -1,0 +1,28 @@
+"""The job of training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from tallyml.base.params import Params
+from tallyml.data.dataset import Roles, prepare
+from tallyml.data.table import Table
+from tallyml.data.vocabulary import plain
+from tallyml.models.fitted import Fitted
+from tallyml.models.registry import learner_of
+from tallyml.models.sources import engine_for
+
+
+def train(
+    params: Params, table: Table, roles: Roles, threads: int | None = None, memory: str | int | None = None
+) -> Fitted:
+    with engine_for(table, threads, memory) as engine:
+        data = prepare(table, roles, engine)
+        model = learner_of(params).fit(params, data)
+    weights = roles.class_weight
+    options = {
+        "columns": None if roles.columns is None else list(roles.columns),
+        "categorical": list(roles.categorical) or None,
+        "class_weight": [[plain(k), float(v)] for k, v in weights.items()] if isinstance(weights, Mapping) else weights,
+    }
+    return Fitted(params, model, data.rows, options, engine.passes)

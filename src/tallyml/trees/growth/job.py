@@ -1,0 +1,28 @@
+"""Everything about a job of growing but its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.trees.growth.tuning import Tuning
+from tallyml.trees.rules import Policy
+
+
+@dataclass(frozen=True)
+class Job:
+    policy: Policy
+    tuning: Tuning
+    categories: NDArray[np.int64]
+    """How many each column has; 0 for a numeric one."""
+    sparse: bool
+    cells_a_row: float
+    bytes_a_row: float
+    most_nodes: int
+    depths: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    """The depth and the rows of each root. A task may grow many subtrees at once."""
+
+    @property
+    def rows(self) -> int:
+        return int(self.sizes.sum())

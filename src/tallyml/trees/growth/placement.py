@@ -1,0 +1,161 @@
+"""Which node each row of a block has reached.
+
+A block knows only where its rows stood when it was made. A pass brings the splits found so far and
+replays them. A block that stays in memory remembers the outcome, and so applies each split once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.jit import kernel
+from tallyml.data.block import Block, concat, joined, spread
+from tallyml.data.keys import take
+from tallyml.trees.bins import Bins, Ranges
+from tallyml.trees.members import Members, Split, lend_scratch, members_of, partition, with_shared
+
+
+@dataclass
+class TreeBlock:
+    block: Block
+    nodes: NDArray[np.int32] | None = None
+    """The node of each row when the block was made; None if it is node 0 for all."""
+    splits_done: int = 0
+    codes: NDArray[np.uint8] | None = None
+    ranges: Ranges | None = None
+    placement: Placement | None = field(default=None, init=False)
+
+    @property
+    def nbytes(self) -> int:
+        return self.block.nbytes + (0 if self.codes is None else self.codes.nbytes) + 16 * self.block.rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "placement": None}
+
+
+def merged(parts: Sequence[TreeBlock]) -> TreeBlock:
+    nodes, codes = joined([part.nodes for part in parts]), joined([part.codes for part in parts])
+    return TreeBlock(concat([part.block for part in parts]), nodes, codes=codes)
+
+
+class Step(NamedTuple):
+    node: int
+    first_child: int
+    split: Split
+
+
+@dataclass
+class Route:
+    """The tree so far, as tasks need it."""
+
+    bins: Bins
+    n_classes: int
+    n_nodes: int
+    steps: Sequence[Step]
+
+    def place(self, rows: TreeBlock) -> Placement:
+        placement = rows.placement or Placement(rows, self)
+        rows.placement = None  # If this is interrupted, the next pass starts afresh.
+        placement.advance(self)
+        rows.placement = placement
+        return placement
+
+
+class Placement:
+    def __init__(self, rows: TreeBlock, route: Route) -> None:
+        assert rows.codes is not None
+        self.block, self.codes, self.splits_done = rows.block, rows.codes, rows.splits_done
+        if rows.nodes is None:
+            order, sizes = np.arange(rows.block.rows, dtype=np.int32), np.array([rows.block.rows])
+        else:
+            order, sizes = np.argsort(rows.nodes, kind="stable").astype(np.int32), np.bincount(rows.nodes)
+        self.members = members_of(rows.block, rows.codes, route.bins, route.n_classes, order)
+        self.stop = np.cumsum(sizes)
+        self.start = self.stop - sizes
+        self.used = rows.block.rows
+        self.neighbours: dict[int, tuple[int, int]] = {}
+        """By step: the keys on either side of its fence, in this block."""
+
+    def advance(self, route: Route) -> None:
+        if missing := route.n_nodes - len(self.start):
+            self.start, self.stop = (np.append(edge, np.zeros(missing, np.int64)) for edge in (self.start, self.stop))
+        for index in range(self.splits_done, len(route.steps)):
+            node, first, split = route.steps[index]
+            if self.stop[node] > self.start[node]:
+                edge = self.partition(node, split)
+                self.neighbours[index] = (self.members.below, self.members.above)
+                children = slice(first, first + split.n_branches)
+                self.start[children], self.stop[children] = edge[:-2], edge[1:-1]
+                if edge[-1] > edge[-2]:
+                    self._share(first, split, edge[-2], edge[-1])
+        self.splits_done = len(route.steps)
+
+    def partition(self, node: int, split: Split) -> NDArray[np.int64]:
+        """Where each branch begins, then where the shared rows begin and end."""
+        lend_scratch(self.members, self.stop[node] - self.start[node])
+        _partition(self.members, self.start[node], self.stop[node], split)
+        lend_scratch(self.members, 0)
+        return self.members.edge[: split.n_branches + 2]
+
+    def _share(self, first: int, split: Split, shared_start: int, shared_stop: int) -> None:
+        passed = np.concatenate([[0], np.cumsum(split.weight[: split.n_branches])])
+        fractions = passed / passed[-1]
+        known = shared_start - self.start[first]
+        self.members.enlarge(self.used + known + split.n_branches * (shared_stop - shared_start), "row", "weight")
+        for branch, child in enumerate(range(first, first + split.n_branches)):
+            start, stop, before, upto = self.start[child], self.stop[child], *fractions[branch : branch + 2]
+            end = _with_shared(self.members, start, stop, shared_start, shared_stop, before, upto, self.used)
+            self.start[child], self.stop[child], self.used = self.used, end, end
+
+    def pick(self, nodes: NDArray[np.int64], names: NDArray[Any] | None) -> Picked:
+        """The rows of some nodes, to be known from now on by `names`."""
+        sizes = self.stop[nodes] - self.start[nodes]
+        at: Any = slice(self.start[nodes[0]], self.stop[nodes[0]])
+        if len(nodes) > 1:
+            at = spread(self.start[nodes], sizes)
+        weights = self.members.weight[at] if self.members.weighted else None
+        renamed = None if names is None else np.repeat(names.astype(np.int32), sizes)
+        return Picked(self.block, self.codes, self.members.row[at], weights, renamed)
+
+
+class Picked(NamedTuple):
+    """Some rows of a block, not yet copied."""
+
+    block: Block
+    codes: NDArray[np.uint8]
+    rows: NDArray[np.int32]
+    weights: NDArray[np.int64] | None
+    nodes: NDArray[np.int32] | None
+
+    def copy(self, coded: bool, needed: NDArray[np.bool_] | None = None) -> TreeBlock:
+        block = replace(take(replace(self.block, weights=None), self.rows, needed), weights=self.weights)
+        if not coded:
+            return TreeBlock(block, self.nodes)
+        if block.sparse is None:
+            return TreeBlock(block, self.nodes, codes=self.codes.take(self.rows, axis=0))
+        entries = spread(self.block.sparse.indptr[self.rows], np.diff(block.sparse.indptr))
+        return TreeBlock(block, self.nodes, codes=self.codes[entries])
+
+
+@kernel
+def _partition(members: Members, start: int, stop: int, split: Split) -> None:
+    partition(members, start, stop, split)
+
+
+@kernel
+def _with_shared(
+    members: Members,
+    start: int,
+    stop: int,
+    shared_start: int,
+    shared_stop: int,
+    before: float,
+    upto: float,
+    to: int,
+) -> int:
+    return with_shared(members, start, stop, shared_start, shared_stop, before, upto, to)

@@ -1,0 +1,162 @@
+"""The search at a large node, whose rows lie in many blocks: it asks, and a pass answers."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.intrinsics import offset
+from tallyml.base.jit import kernel
+from tallyml.trees.bins import NUMERIC, Bins
+from tallyml.trees.growth.passes import ITEM_FIELDS, Answer, Asked
+from tallyml.trees.members import Split
+from tallyml.trees.rules import Rules
+from tallyml.trees.search.choice import NO_CUT, choose, spell_out
+from tallyml.trees.search.columns import bin_weight, look
+from tallyml.trees.search.opening import (
+    FETCH,
+    Found,
+    Request,
+    Workbench,
+    ask,
+    new_found,
+    new_request,
+    new_workbench,
+    scan_items,
+)
+from tallyml.trees.search.scan import resume, scan
+from tallyml.trees.search.sorting import shift_for
+from tallyml.trees.search.state import OPEN_FIELDS, Search, begin, make_room, new_search
+
+Integers = NDArray[np.int64]
+ROWS_A_PART = 128
+ITEM_BYTES = 96
+"""For a fetched value: itself, its copy when merged, and the scratch to sort it."""
+
+
+def is_to_split(search: Search, counts: Integers, rows: int, depth: int) -> bool:
+    search.totals[:] = counts
+    return _begin(search, rows, depth)
+
+
+class Question:
+    def __init__(self, rules: Rules, bins: Bins, node: int, counts: Integers, rows: int, depth: int) -> None:
+        self.node, self.search = node, new_search(rules, bins)
+        is_to_split(self.search, counts, rows, depth)
+        self._caution = 1
+
+    def look(self, table: Integers, active: NDArray[np.int32], sparse: bool) -> None:
+        self.table, active = table, active.copy()
+        make_room(self.search, len(self.search.bins.upper))
+        self.active = active[: _look(self.search, table, active, sparse)]
+
+    def ask(self, fetch_rows: int, memory: int) -> Asked | None:
+        """What to look at next, within so many bytes; None once the best cut is certain."""
+        search = self.search
+        self._request = request = new_request(search.bins, search.n_open)
+        _ask(search, request)
+        if not request.size:
+            return None
+        range_of = search.open_range[: search.n_open]
+        rows = np.zeros(request.size)
+        rows[range_of[range_of >= 0]] = search.open_weight[: search.n_open][range_of >= 0]
+        rows *= self._caution * search.rows / search.weight
+        refined = (
+            rows > min(ROWS_A_PART / 2, fetch_rows) if rows.sum() > min(fetch_rows, memory / ITEM_BYTES) else rows < 0
+        )
+        bits = np.clip(np.ceil(np.log2(rows / ROWS_A_PART)), 3, 8).astype(np.int64) * refined
+        sizes = np.where(refined, 2**bits * 8 * (search.rules.n_classes + 2), rows * ITEM_BYTES)
+        # What does not fit waits for a later pass, as a range that holds no key.
+        self._deferred = np.cumsum(sizes) - sizes > memory
+        request.high[: request.size][self._deferred] = request.low[: request.size][self._deferred] - 1
+        parts = 2**bits * (refined & ~self._deferred)
+        request.part_at[: request.size] = np.where(parts, np.cumsum(parts) - parts, FETCH)
+        _set_shifts(request, bits)
+        expected = int(rows[~refined & ~self._deferred].sum())
+        return Asked(self.node, request, int(parts.sum()), 2 * expected + 1024)
+
+    def learn(self, answer: Answer) -> None:
+        search, old = self.search, self.search.n_open
+        if answer.overflowed:
+            self._caution *= 4
+            return
+        found = answer.with_parts(new_found(0))
+        found.size = answer.n_items
+        for name, pieces in zip(ITEM_FIELDS, zip(*answer.items, strict=True), strict=False):
+            setattr(found, name, np.concatenate(pieces))
+        make_room(search, len(answer.part_low))
+        make_room(search, len(answer.part_low) + answer.n_items, intervals=False)
+        _learn(
+            search,
+            self._request,
+            found,
+            new_workbench(answer.n_items, self._request.size, search.rules.n_classes),
+        )
+        range_of = search.open_range[:old]
+        left = np.append(np.flatnonzero((range_of >= 0) & self._deferred[range_of]), np.arange(old, search.n_open))
+        left = left[np.argsort(search.open_column[left], kind="stable")]
+        for name in OPEN_FIELDS:
+            setattr(search, name, getattr(search, name)[left])
+        width = 2 * search.n_present
+        search.open_counts = search.open_counts[: search.n_open * width].reshape(-1, width)[left]
+        search.n_open = len(left)
+
+    def decide(self) -> tuple[Split, NDArray[np.int32]] | None:
+        """The split and the categories that it has routes for; None for a leaf."""
+        search, bins = self.search, self.search.bins
+        if (cut := _choose(search)) == NO_CUT:
+            return None
+        column = search.cut_column[cut]
+        size = 3 if bins.kind[column] == NUMERIC else bins.start[column + 1] - bins.start[column]
+        split = Split(branch_of=np.zeros(size, np.int32), weight=np.zeros(size + 1, np.int64))
+        routes = _spell_out(search, cut, self.table, split)
+        return split, (search.groups[:routes] - bins.start[column]).astype(np.int32)
+
+
+@kernel
+def _begin(search: Search, rows: int, depth: int) -> bool:
+    return begin(search, rows, depth)
+
+
+@kernel
+def _look(search: Search, table: Integers, active: NDArray[np.int32], sparse: bool) -> int:
+    counts = offset(table, 0)
+    return look(search, counts, counts, np.bool_(False), offset(active, 0), len(active), sparse)
+
+
+@kernel
+def _ask(search: Search, request: Request) -> None:
+    ask(search, request, np.int64(0), search.bins.n_columns)
+
+
+@kernel
+def _set_shifts(request: Request, bits: Integers) -> None:
+    for r in range(request.size):
+        if request.part_at[r] != FETCH:
+            request.shift[r] = shift_for(request.low[r], request.high[r], bits[r])
+
+
+@kernel
+def _learn(search: Search, request: Request, found: Found, bench: Workbench) -> None:
+    intervals = search.n_open
+    scan_items(search, np.int64(0), intervals, request, found, bench)
+    for i in range(intervals):
+        r = search.open_range[i]
+        if r >= 0 and request.part_at[r] != FETCH:
+            size, parts = 0, (request.high[r] >> request.shift[r]) - (request.low[r] >> request.shift[r]) + 1
+            for part in range(request.part_at[r], request.part_at[r] + parts):
+                search.groups[size] = part
+                size += bin_weight(search, found.part_counts, part) > 0
+            resume(search, i)
+            scan(search, found.part_counts, size, found.part_low, found.part_high, request.bin[r])
+
+
+@kernel
+def _choose(search: Search) -> int:
+    return choose(search)
+
+
+@kernel
+def _spell_out(search: Search, cut: int, table: Integers, split: Split) -> int:
+    counts = offset(table, 0)
+    return spell_out(search, cut, counts, counts, np.bool_(False), split)

@@ -1,0 +1,349 @@
+"""Growing whole subtrees of one block, depth first, in a single kernel.
+
+A small node counts into a table that is kept clean, and marks its bins in a mask, so that its work is in
+proportion to its rows. A large node has a *slot* of full counts, which its largest child (the *heir*)
+inherits less its siblings. The heir goes last, so slots in use never outnumber log2 of the rows.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.intrinsics import lowest_bit, offset, without_lowest_bit
+from tallyml.base.jit import inline, kernel, step
+from tallyml.base.progress import stop_if_abandoned
+from tallyml.base.struct import F64, I32, I64, Struct
+from tallyml.trees.growth.draft import LEAF, NODE_FIELDS, ROUTE_FIELDS, Draft, check_size
+from tallyml.trees.members import (
+    NO_BRANCH,
+    Members,
+    Split,
+    count,
+    lend_scratch,
+    most_branches,
+    partition,
+    tally,
+    with_shared,
+)
+from tallyml.trees.rules import Rules
+from tallyml.trees.search.choice import NO_CUT, choose, spell_out
+from tallyml.trees.search.columns import look
+from tallyml.trees.search.opening import (
+    Found,
+    Request,
+    Workbench,
+    ask,
+    new_found,
+    new_request,
+    new_workbench,
+    scan_items,
+    sift,
+)
+from tallyml.trees.search.state import Search, begin, make_room, new_search
+
+CELLS_A_CALL = 2**25
+"""The kernel returns after about so much work, so that Ctrl-C is heard."""
+SLOT_BYTES = 2**26
+NO_SLOT = -1
+
+
+class Nodes(Struct):
+    """A `Draft` under construction."""
+
+    size: int
+    capacity: int
+    routes: int
+    route_capacity: int
+    column: I32
+    first_child: I32
+    n_children: I32
+    gap_branch: I32
+    below: I64
+    above: I64
+    first_route: I64
+    n_routes: I32
+    counts: I64
+    route_code: I32
+    route_branch: I32
+
+
+class Pending(Struct):
+    """The stack of nodes still to be grown."""
+
+    size: int
+    capacity: int
+    node: I32
+    start: I64
+    stop: I64
+    depth: I64
+    n_active: I64
+    slot: I64  # The first that is free, or for an heir the one that it inherits.
+    heir: I32
+    owed_slot: I64  # The slot that it must take its own counts off.
+    # For a node with shared rows: those rows, its piece of them, and the free end of the members.
+    shared_start: I64
+    shared_stop: I64
+    before: F64
+    upto: F64
+    free: I64
+
+
+PENDING_FIELDS = [name for name in Pending.__annotations__ if name not in ("size", "capacity")]
+
+
+class Grower(Struct):
+    members: Members
+    search: Search
+    nodes: Nodes
+    pending: Pending
+    split: Split
+    request: Request
+    found: Found
+    bench: Workbench
+    active: I32
+    cells: int  # Of one table of counts.
+    small_counts: I64
+    mask: I64
+    n_slots: int
+    slots: I64
+    large: int  # The rows from which a node uses a slot.
+    most_branches: int
+    member_capacity: int
+    members_wanted: int
+
+
+def large_rows(cells: int, cells_a_row: float) -> int:
+    """From how many rows on it is cheaper to sweep a table of counts than to mark the bins in use."""
+    return max(64, int(cells / cells_a_row))
+
+
+def grow_subtrees(
+    members: Members, rules: Rules, edges: NDArray[np.int64], depths: NDArray[np.int64], most_nodes: int
+) -> Draft:
+    """Grow a tree from each range of members between two `edges`."""
+    roots = len(depths)
+    grower = _new_grower(members, rules, int(np.diff(edges).max()))
+    nodes, pending = grower.nodes, grower.pending
+    nodes.size = roots
+    _make_room(grower, roots)
+    pending.size = roots
+    first = {"node": np.arange(roots), "start": edges[:-1], "stop": edges[1:], "depth": depths}
+    first |= {"n_active": members.bins.n_columns, "owed_slot": NO_SLOT, "free": len(members.row)}
+    for name in PENDING_FIELDS:
+        getattr(pending, name)[:roots] = first.get(name, 0)
+    while pending.size:
+        stop_if_abandoned()
+        _make_room(grower, 0)
+        _grow(grower)
+        check_size(nodes.size, most_nodes)
+    arrays = {name: getattr(nodes, name)[: nodes.size].copy() for name in NODE_FIELDS}
+    arrays |= {name: getattr(nodes, name)[: nodes.routes].copy() for name in ROUTE_FIELDS}
+    arrays["counts"] = nodes.counts[: nodes.size * rules.n_classes].reshape(nodes.size, -1).copy()
+    return Draft(**arrays)
+
+
+def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
+    bins, branches = members.bins, most_branches(members.bins)
+    n_bins, cells = len(bins.upper), len(bins.upper) * rules.n_classes
+    large = large_rows(cells, max(1, len(members.codes) / len(members.label)))
+    n_slots = min((rows // large).bit_length() + 1, max(1, SLOT_BYTES // (8 * cells))) * (rows >= large)
+    items = len(members.codes) if members.values.sparse else max(rows, min(rows * bins.n_columns, 2**16))
+    search = new_search(rules, bins)
+    make_room(search, min(n_bins, len(members.codes) + 2 * bins.n_columns))
+    make_room(search, n_bins + len(members.codes), intervals=False)
+    lend_scratch(members, rows)
+    return Grower(
+        members=members,
+        search=search,
+        nodes=Nodes(),
+        pending=Pending(),
+        split=Split(branch_of=np.empty(branches, np.int32), weight=np.empty(branches, np.int64)),
+        request=new_request(bins, n_bins),
+        found=new_found(items),
+        bench=new_workbench(items, n_bins, rules.n_classes),
+        active=np.arange(bins.n_columns),
+        cells=cells,
+        small_counts=np.zeros(cells, np.int64),
+        mask=np.zeros(bins.word[-1], np.int64),
+        n_slots=n_slots,
+        slots=np.empty(n_slots * cells, np.int64),
+        large=large,
+        most_branches=branches,
+        member_capacity=len(members.row),
+    )
+
+
+def _make_room(grower: Grower, roots: int) -> None:
+    nodes, pending, more = grower.nodes, grower.pending, grower.most_branches + roots
+    if nodes.size + more > nodes.capacity:
+        nodes.capacity = 2 * (nodes.size + more) + 4096
+        nodes.enlarge(nodes.capacity, *NODE_FIELDS)
+        nodes.enlarge(nodes.capacity * grower.members.n_classes, "counts")
+    if nodes.routes + more > nodes.route_capacity:
+        nodes.route_capacity = 2 * (nodes.routes + more) + 4096
+        nodes.enlarge(nodes.route_capacity, *ROUTE_FIELDS)
+    if pending.size + more > pending.capacity:
+        pending.capacity = 2 * (pending.size + more) + 64
+        pending.enlarge(pending.capacity, *PENDING_FIELDS)
+    if grower.members_wanted > grower.member_capacity:
+        grower.member_capacity = 2 * grower.members_wanted
+        grower.members.enlarge(grower.member_capacity, "row", "weight")
+
+
+@kernel
+def _grow(grower: Grower) -> None:
+    """Grow pending nodes until none is left, a buffer is full or it is time to return."""
+    members, search, nodes, pending = grower.members, grower.search, grower.nodes, grower.pending
+    n_classes, work = members.n_classes, 0
+    while pending.size and work < CELLS_A_CALL and _has_room(grower):
+        pending.size -= 1
+        at = pending.size
+        node, start, stop, free = pending.node[at], pending.start[at], pending.stop[at], pending.free[at]
+        if pending.shared_stop[at] > pending.shared_start[at]:
+            shared_start, shared_stop = pending.shared_start[at], pending.shared_stop[at]
+            stop = with_shared(
+                members, start, stop, shared_start, shared_stop, pending.before[at], pending.upto[at], free
+            )
+            start, free = free, stop
+        for label in range(n_classes):
+            search.totals[label] = 0
+        tally(members, start, stop, search.totals, np.int64(0))
+        for label in range(n_classes):
+            nodes.counts[node * n_classes + label] = search.totals[label]
+        nodes.column[node], nodes.gap_branch[node] = LEAF, NO_BRANCH
+        nodes.first_child[node] = nodes.n_children[node] = nodes.first_route[node] = nodes.n_routes[node] = 0
+        nodes.below[node] = nodes.above[node] = 0
+        work += (stop - start) * (pending.n_active[at] + 8) * search.n_present
+        growing = begin(search, stop - start, pending.depth[at])
+        masked = not (growing and (pending.heir[at] or stop - start >= grower.large))
+        counts = _count_node(grower, at, start, stop, growing, masked)
+        if growing:
+            was_active = pending.n_active[at]
+            n_active = look(search, counts, grower.mask, masked, grower.active, was_active, members.values.sparse != 0)
+            _open_intervals(grower, start, stop)
+            cut = choose(search)
+            if cut != NO_CUT:
+                routes = spell_out(search, cut, counts, grower.mask, masked, grower.split)
+                partition(members, start, stop, grower.split)
+                _record_split(grower, node, routes)
+                _push_children(grower, at, n_active, masked, free)
+            if masked:
+                _clean_small_counts(grower, was_active)
+
+
+@inline
+def _has_room(grower: Grower) -> bool:
+    nodes, pending, more, at = grower.nodes, grower.pending, grower.most_branches, grower.pending.size - 1
+    shared = pending.shared_stop[at] - pending.shared_start[at]
+    grower.members_wanted = pending.free[at] + pending.stop[at] - pending.start[at] + shared if shared else 0
+    if grower.members_wanted > grower.member_capacity or pending.size + more > pending.capacity:
+        return False
+    return nodes.size + more <= nodes.capacity and nodes.routes + more <= nodes.route_capacity
+
+
+@step
+def _count_node(grower: Grower, at: int, start: int, stop: int, growing: bool, masked: bool) -> I64:
+    """The node's counts, if it is `growing`. Either way it pays what it owes to its heir sibling."""
+    members, pending, active, mask = grower.members, grower.pending, grower.active, grower.mask
+    n_active, owes = pending.n_active[at], pending.owed_slot[at] != NO_SLOT
+    counts = grower.small_counts if masked else offset(grower.slots, pending.slot[at] * grower.cells)
+    owed = offset(grower.slots, max(0, pending.owed_slot[at]) * grower.cells)
+    if pending.heir[at]:
+        return counts
+    first, n_classes = members.bins.start, members.n_classes
+    for j in range(0 if masked else n_active):
+        for cell in range(first[active[j]] * n_classes, first[active[j] + 1] * n_classes):
+            counts[cell] = 0
+    if growing:
+        count(members, start, stop, active, n_active, counts, np.int64(1), mask, masked)
+    if owes and masked:
+        count(members, start, stop, active, n_active, owed, np.int64(-1), mask, not masked)
+    elif owes:
+        for j in range(n_active):
+            for cell in range(first[active[j]] * n_classes, first[active[j] + 1] * n_classes):
+                owed[cell] -= counts[cell]
+    return counts
+
+
+@step
+def _open_intervals(grower: Grower, start: int, stop: int) -> None:
+    members, search, request, found = grower.members, grower.search, grower.request, grower.found
+    most_columns = members.bins.n_columns if members.values.sparse else found.capacity // (stop - start)
+    first = np.int64(0)
+    while first < search.n_open:
+        last = ask(search, request, first, most_columns)
+        if request.size:
+            found.size = 0
+            sift(members, start, stop, request, found)
+            scan_items(search, first, last, request, found, grower.bench)
+        first = last
+
+
+@step
+def _record_split(grower: Grower, node: int, routes: int) -> None:
+    nodes, split, members = grower.nodes, grower.split, grower.members
+    nodes.column[node], nodes.gap_branch[node] = split.column, split.gap_branch
+    nodes.first_child[node], nodes.n_children[node] = nodes.size, split.n_branches
+    nodes.below[node], nodes.above[node] = members.below, members.above
+    nodes.first_route[node], nodes.n_routes[node] = nodes.routes, routes
+    for g in range(routes):
+        code = grower.search.groups[g] - members.bins.start[split.column]
+        nodes.route_code[nodes.routes + g], nodes.route_branch[nodes.routes + g] = code, split.branch_of[code]
+    nodes.routes += routes
+
+
+@step
+def _push_children(grower: Grower, at: int, n_active: int, masked: bool, free: int) -> None:
+    pending, split, edge, branches = (
+        grower.pending,
+        grower.split,
+        grower.members.edge,
+        grower.split.n_branches,
+    )
+    depth, slot, largest, known = pending.depth[at] + 1, pending.slot[at], 0, 0
+    for branch in range(branches):
+        known += split.weight[branch]
+        if edge[branch + 1] - edge[branch] > edge[largest + 1] - edge[largest]:
+            largest = branch
+    rows = edge[largest + 1] - edge[largest]
+    inherit = not masked and slot + 1 < grower.n_slots and depth < grower.search.rules.max_depth
+    inherit &= rows >= grower.large and 2 * rows >= edge[branches] - edge[0]
+    passed = 0
+    for branch in range(branches):
+        # The largest child lies deepest in the stack.
+        to, heir = (
+            at + (0 if branch == largest else branch + (branch < largest)),
+            inherit and branch == largest,
+        )
+        pending.node[to], pending.start[to], pending.stop[to] = (
+            grower.nodes.size + branch,
+            edge[branch],
+            edge[branch + 1],
+        )
+        pending.depth[to], pending.n_active[to], pending.heir[to], pending.free[to] = (
+            depth,
+            n_active,
+            heir,
+            free,
+        )
+        pending.slot[to], pending.owed_slot[to] = (slot + 1, slot) if inherit and not heir else (slot, NO_SLOT)
+        pending.shared_start[to], pending.shared_stop[to] = edge[branches], edge[branches + 1]
+        pending.before[to], passed = passed / known, passed + split.weight[branch]
+        pending.upto[to] = passed / known
+    pending.size += branches
+    grower.nodes.size += branches
+
+
+@step
+def _clean_small_counts(grower: Grower, n_active: int) -> None:
+    search, bins, n_classes = grower.search, grower.members.bins, grower.members.n_classes
+    counts, mask = grower.small_counts, grower.mask
+    for j in range(n_active):
+        column = grower.active[j]
+        first = bins.start[column]
+        for w in range(bins.word[column], bins.word[column + 1]):
+            word, mask[w] = mask[w], 0
+            while word:
+                cell, word = (first + lowest_bit(word)) * n_classes, without_lowest_bit(word)
+                for p in range(search.n_present):
+                    counts[cell + search.present[p]] = 0
+            first += 64

@@ -1,0 +1,110 @@
+"""What sets one tree learner apart from another, in the form that kernels read.
+
+Counts are integers, in units of weight. A *cost* is a weight times an impurity, in rows and natural
+logarithms: the thesis' equation 6. Splits minimise the cost of their branches.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.jit import inline, kernel, step
+from tallyml.base.struct import F64, Struct
+
+ENTROPY, GAIN_RATIO, GINI, C45 = range(4)
+"""Criteria."""
+GAP_BRANCH, GAP_SHARED, GAP_SIDE = range(3)
+"""Where rows with a gap go: to a branch of their own, to every branch in part, or to the better side."""
+
+TIE = 1e-12
+"""Scores this close, per unit of a node's weight, are equal."""
+NO_DEPTH_LIMIT = 2**62
+LARGEST_TABLE_BITS = 20
+
+
+@dataclass(frozen=True)
+class Policy:
+    n_classes: int
+    unit: int
+    """The weight of one row: a power of two."""
+    criterion: int = ENTROPY
+    gaps: int = GAP_BRANCH
+    min_leaf: float = 1
+    max_depth: int | None = None
+    purity: float = 1.0
+
+
+class Rules(Struct):
+    n_classes: int
+    criterion: int
+    gaps: int
+    min_leaf: int  # In units.
+    max_depth: int
+    purity: float
+    unit_bits: int
+    scale: float  # Rows per unit.
+    phi_size: int
+    phi: F64  # x log x of whole numbers.
+
+
+def rules_of(policy: Policy, rows: int) -> Rules:
+    phi = _phi_table(min(max(rows.bit_length(), 12), LARGEST_TABLE_BITS))
+    return Rules(
+        n_classes=policy.n_classes,
+        criterion=policy.criterion,
+        gaps=policy.gaps,
+        # Scaled weights are rounded: three thirds must still make a row.
+        min_leaf=min(math.ceil(policy.min_leaf * policy.unit * (1 - TIE)), 2**62),
+        max_depth=min(NO_DEPTH_LIMIT if policy.max_depth is None else policy.max_depth, NO_DEPTH_LIMIT),
+        purity=policy.purity,
+        unit_bits=policy.unit.bit_length() - 1,
+        scale=1 / policy.unit,
+        phi_size=len(phi),
+        phi=phi,
+    )
+
+
+@cache
+def _phi_table(bits: int) -> NDArray[np.float64]:
+    table = np.zeros(2**bits)
+    _fill_phi(table)
+    return table
+
+
+@kernel
+def _fill_phi(table: NDArray[np.float64]) -> None:
+    # Not NumPy's log: the table must agree with `phi` to the last bit.
+    for x in range(1, len(table)):
+        table[x] = x * math.log(x)
+
+
+@inline
+def phi(rules: Rules, count: int) -> float:
+    whole = count >> rules.unit_bits
+    if whole < rules.phi_size and whole << rules.unit_bits == count:
+        return rules.phi[whole]  # type: ignore[no-any-return]
+    x = count * rules.scale
+    return x * math.log(x)
+
+
+@inline
+def term(rules: Rules, count: int) -> float:
+    """What one class's count takes off a cost."""
+    return (count * rules.scale) ** 2 if rules.criterion == GINI else phi(rules, count)
+
+
+@inline
+def cost_of(rules: Rules, weight: int, terms: float) -> float:
+    """The cost of a set of rows, from its weight and the sum of its classes' terms."""
+    if rules.criterion == GINI:
+        return weight * rules.scale - terms / (weight * rules.scale) if weight else 0.0
+    return phi(rules, weight) - terms
+
+
+@step
+def least_side(rules: Rules, known: int) -> int:
+    """The weight that a threshold must leave on each side, of `known` in all."""
+    return rules.min_leaf

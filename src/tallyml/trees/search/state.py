@@ -1,0 +1,158 @@
+"""The state of the search at one node.
+
+A *cut* is a split that may turn out the best. An *interval* is a range of one column's keys that holds
+several values and may hide a better cut; its *bound* is a cost that no cut inside it can beat. The search
+scores every boundary between bins, then opens the intervals whose bound reaches the best cost so far.
+"""
+
+import numpy as np
+
+from tallyml.base.jit import inline, step
+from tallyml.base.struct import F64, I32, I64, U8, Struct
+from tallyml.trees.bins import Bins
+from tallyml.trees.rules import C45, GAIN_RATIO, TIE, Rules, cost_of, term
+
+CHUNK = 256
+"""The most groups of values that one scan takes."""
+NO_SIDE = -1
+
+CUT_FIELDS = ("cut_column", "cut_cost", "cut_fence", "cut_side", "cut_left", "cut_right", "cut_spread")
+OPEN_FIELDS = (
+    "open_column",
+    "open_bin",
+    "open_low",
+    "open_high",
+    "open_bound",
+    "open_side",
+    "open_extra",
+    "open_weight",
+    "open_range",
+)
+
+
+class Search(Struct):
+    rules: Rules
+    bins: Bins
+    # The node.
+    totals: I64
+    weight: int
+    rows: int
+    present: I32  # The classes that it has; all loops over classes go through these.
+    n_present: int
+    own_cost: float
+    slack: float
+    # The lowest cost so far: of all, and by column for criteria that compare each column's best.
+    best: float
+    by_column: int
+    column_best: F64
+    column_cut: I64
+    # The cuts.
+    n_cuts: int
+    cut_column: I32
+    cut_cost: F64
+    cut_fence: I64
+    cut_side: I32  # The side that gaps take, if they take one.
+    cut_left: I64
+    cut_right: I64
+    cut_spread: F64  # The sum of phi over the branches' weights.
+    # The intervals.
+    n_open: int
+    open_column: I32
+    open_bin: I64
+    open_low: I64
+    open_high: I64
+    open_bound: F64
+    open_side: I32
+    open_extra: F64
+    open_weight: I64
+    open_range: I32
+    open_counts: I64  # By class: the weight below it, then that within and above it.
+    # The scan under way: its column, where gaps go, what it adds to each cost, and the weight on either side.
+    column: int
+    side: int
+    extra: float
+    left: I64
+    right: I64
+    # Scratch.
+    groups: I32
+    passed: I64
+    passed_weight: I64
+    cost_below: F64
+    cost_above: F64
+    flags: U8
+
+
+def new_search(rules: Rules, bins: Bins) -> Search:
+    classes = rules.n_classes
+    totals, left, right = np.zeros((3, classes), np.int64)
+    return Search(
+        rules=rules,
+        bins=bins,
+        by_column=rules.criterion in (GAIN_RATIO, C45),
+        totals=totals,
+        left=left,
+        right=right,
+        present=np.empty(classes, np.int32),
+        column_best=np.empty(bins.n_columns),
+        column_cut=np.empty(bins.n_columns, np.int64),
+        groups=np.empty(max(CHUNK, np.diff(bins.start).max()) + 1, np.int32),
+        passed=np.empty((CHUNK + 1) * classes, np.int64),
+        passed_weight=np.empty(CHUNK + 1, np.int64),
+        cost_below=np.empty(CHUNK + 1),
+        cost_above=np.empty(CHUNK + 1),
+    )
+
+
+def make_room(search: Search, groups: int, intervals: bool = True) -> None:
+    """Room for what scans of so many more groups could record. Memory that they leave unused is never touched."""
+    lanes = 2  # Gaps may be tried on both sides.
+    search.enlarge(search.n_cuts + lanes * groups, *CUT_FIELDS)
+    if intervals:
+        search.enlarge(search.n_open + lanes * groups, *OPEN_FIELDS)
+        search.enlarge((search.n_open + lanes * groups) * 2 * search.rules.n_classes, "open_counts")
+
+
+@step
+def begin(search: Search, rows: int, depth: int) -> bool:
+    """Start on a node whose `totals` are set. Returns whether it is to be split at all."""
+    rules, weight, most, present, terms = search.rules, 0, 0, 0, 0.0
+    for label in range(rules.n_classes):
+        total = search.totals[label]
+        if total:
+            search.present[present] = label
+            weight, most, present, terms = (
+                weight + total,
+                max(most, total),
+                present + 1,
+                terms + term(rules, total),
+            )
+    search.weight, search.rows, search.n_present = weight, rows, present
+    search.own_cost, search.slack = cost_of(rules, weight, terms), TIE * weight * rules.scale
+    search.best, search.n_cuts, search.n_open = np.inf, 0, 0
+    if present < 2 or depth >= rules.max_depth or weight >> 1 < rules.min_leaf:
+        return False
+    return depth == 0 or rules.purity >= 1 or most < (rules.purity - TIE) * weight
+
+
+@inline
+def cost_to_beat(search: Search, column: int) -> float:
+    return search.column_best[column] if search.by_column else search.best  # type: ignore[no-any-return]
+
+
+@inline
+def within_reach(search: Search, column: int, bound: float) -> bool:
+    """Whether an interval could hold a cut that wins or ties. The second slack covers the bound's rounding."""
+    return bound <= cost_to_beat(search, column) + 2 * search.slack
+
+
+@step
+def offer(search: Search, cost: float, fence: int, left: int, right: int, spread: float) -> None:
+    """Remember a cut of the current column, if it is or ties with the best so far."""
+    column, at = search.column, search.n_cuts
+    if cost > cost_to_beat(search, column) + search.slack:
+        return
+    search.best, search.column_best[column] = min(search.best, cost), min(search.column_best[column], cost)
+    search.cut_column[at], search.cut_cost[at], search.cut_fence[at] = column, cost, fence
+    search.cut_side[at], search.cut_left[at], search.cut_right[at] = search.side, left, right
+    search.cut_spread[at] = spread
+    search.n_cuts = at + 1

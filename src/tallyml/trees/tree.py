@@ -1,0 +1,145 @@
+"""A finished tree, as flat arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.data.block import spread
+from tallyml.data.keys import HIGHEST, keys_of, numbers_of
+from tallyml.trees.growth.draft import LEAF, Draft
+from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(eq=False)
+class Tree:
+    """Nodes are in breadth-first order, so equal trees have equal arrays.
+
+    A numeric split sends keys up to its threshold to branch 0 and the others to branch 1; if the threshold
+    is HIGHEST, it only parts values from gaps. A row for which a node has no branch stops there.
+    """
+
+    column: NDArray[np.int32]
+    """LEAF for a leaf."""
+    threshold: Integers
+    n_children: NDArray[np.int32]
+    gap_branch: NDArray[np.int32]
+    """A branch, NO_BRANCH or ALL_BRANCHES."""
+    n_routes: NDArray[np.int32]
+    route_code: NDArray[np.int32]
+    route_branch: NDArray[np.int32]
+    """Node after node, the categories of a categorical split in order, and the branch of each."""
+    counts: Integers
+    """By node and class, in units."""
+    unit: int
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    @cached_property
+    def first_child(self) -> Integers:
+        return np.cumsum(self.n_children, dtype=np.int64) - self.n_children + 1
+
+    @cached_property
+    def first_route(self) -> Integers:
+        return np.cumsum(self.n_routes, dtype=np.int64) - self.n_routes
+
+    @cached_property
+    def parent(self) -> Integers:
+        """Of each node but the root."""
+        return np.repeat(np.arange(len(self)), self.n_children)
+
+    @cached_property
+    def levels(self) -> list[slice]:
+        levels, level = [], slice(0, 1)
+        while level.stop > level.start:
+            levels.append(level)
+            level = slice(level.stop, int(self.first_child[level.stop - 1] + self.n_children[level.stop - 1]))
+        return levels
+
+    def children(self, node: int) -> range:
+        return range(self.first_child[node], self.first_child[node] + self.n_children[node])
+
+    def routes(self, node: int) -> slice:
+        return slice(self.first_route[node], self.first_route[node] + self.n_routes[node])
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "unit"}
+
+    def check(self, categories: Integers, n_classes: int) -> None:
+        """Raise ValueError unless kernels can walk the tree without leaving its arrays."""
+        size, inner = len(self), self.column != LEAF
+        shapes = dict.fromkeys(self.arrays(), (size,)) | {"counts": (size, n_classes)}
+        shapes |= dict.fromkeys(("route_code", "route_branch"), (self.n_routes.sum(dtype=np.int64),))
+        for name, array in self.arrays().items():
+            if array.shape != shapes[name] or array.dtype != (
+                np.int64 if name in ("threshold", "counts") else np.int32
+            ):
+                raise ValueError(f"the array {name} has the wrong shape or type")
+        if not size or self.column.min() < LEAF or self.column.max() >= len(categories) or self.n_routes.min() < 0:
+            raise ValueError("a node tests no known column")
+        owner = np.repeat(np.arange(size), self.n_routes)
+        sound = [
+            isinstance(self.unit, int) and 0 < self.unit < 2**63,
+            np.array_equal(inner, self.n_children != 0) and self.n_children.min() >= 0,
+            self.n_children.sum(dtype=np.int64) == size - 1 and (self.first_child > np.arange(size))[inner].all(),
+            (self.n_children >= 2)[inner & (self.n_routes == 0)].all(),
+            ((self.gap_branch >= ALL_BRANCHES) & (self.gap_branch < np.maximum(self.n_children, 0))).all(),
+            np.array_equal(self.n_routes > 0, inner & (categories[self.column] > 0)),
+            ((self.route_branch >= 0) & (self.route_branch < self.n_children[owner])).all(),
+            ((self.route_code >= 0) & (self.route_code < categories[self.column[owner]])).all(),
+            (np.diff(self.route_code) > 0)[np.diff(owner) == 0].all(),
+            self.counts.min() >= 0 and (self.counts.sum(axis=1, dtype=np.float64) > 0).all(),
+        ]
+        if not all(sound):
+            raise ValueError("its nodes do not form a tree")
+
+
+def midpoints(draft: Draft, wide_integer: NDArray[np.bool_]) -> Integers:
+    """Each threshold midway between its neighbours; the lower one where that is not finite or not below the upper."""
+    below, above = draft.below, draft.above
+    with np.errstate(all="ignore"):
+        lower, upper = numbers_of(below), numbers_of(above)
+        middle = (lower + upper) / 2
+        floats = np.where(np.isfinite(middle) & (middle < upper), keys_of(middle), below)
+    integers = (below >> 1) + (above >> 1) + (below & above & 1)
+    return np.where(below == HIGHEST, HIGHEST, np.where(wide_integer[draft.column], integers, floats))
+
+
+def finished(draft: Draft, thresholds: Integers, unit: int) -> Tree:
+    """The nodes that the draft's first one reaches, in breadth-first order."""
+    n_children = np.where(draft.column == LEAF, 0, draft.n_children)
+    levels = [np.zeros(1, np.int64)]
+    while len(levels[-1]):
+        levels.append(spread(draft.first_child[levels[-1]], n_children[levels[-1]]))
+    order = np.concatenate(levels)
+    column, n_children, gap_branch, counts = (
+        draft.column[order],
+        n_children[order],
+        draft.gap_branch[order],
+        draft.counts[order],
+    )
+    n_routes = np.where(column == LEAF, 0, draft.n_routes[order])
+    routes = spread(draft.first_route[order], n_routes)
+    threshold = np.where((column == LEAF) | (n_routes > 0), HIGHEST, thresholds[order])
+    # The coarsest unit that loses nothing, so that equal weights give the tree of no weights.
+    bits = int(np.bitwise_or.reduce(counts, axis=None)) | unit
+    common = bits & -bits
+    gap_branch[column == LEAF] = NO_BRANCH
+    return Tree(
+        column,
+        threshold,
+        n_children,
+        gap_branch,
+        n_routes,
+        draft.route_code[routes],
+        draft.route_branch[routes],
+        counts // common,
+        unit // common,
+    )
