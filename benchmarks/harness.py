@@ -1,0 +1,72 @@
+"""Timing side by side, and printing ratios against their targets."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+THREADS = 2
+CASES: dict[str, Callable] = {}
+
+
+def case(function):
+    """Register a benchmark. It takes a `Run`."""
+    CASES[function.__name__] = function
+    return function
+
+
+@dataclass
+class Run:
+    data: Path | None
+    repeats: int
+    smoke: bool
+
+    def size(self, full: int) -> int:
+        return max(full // 200, 2) if self.smoke else full
+
+    def time(self, work, warm=False):
+        """The median time, and the last result. With `warm`, a first run loads compiled code and is not counted."""
+        if warm:
+            work()
+        times = []
+        while len(times) < self.repeats and (len(times) < 1 or sum(times) < 30):
+            result = None
+            started = time.perf_counter()
+            result = work()
+            times.append(time.perf_counter() - started)
+        return statistics.median(times), result
+
+    def report(self, work: str, ours: float, peers: dict[str, float], target: float) -> None:
+        """One row, against the fastest of the peers."""
+        ratio = min(peers.values()) / ours
+        theirs = ", ".join(f"{name} {seconds:.3g}" for name, seconds in peers.items())
+        verdict = "" if self.smoke else "met" if ratio >= target else "SHORT"
+        print(f"| {work} | {ours:.3g} | {theirs} | {ratio:.2f}x | {target:.3g}x | {verdict} |", flush=True)
+
+
+def command(*arguments, **environment):
+    """Run Python on two threads, and return what it printed."""
+    environment = os.environ | {"POLARS_MAX_THREADS": str(THREADS)} | environment
+    done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def main(description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets; without it, those cases are skipped")
+    parser.add_argument("--repeats", type=int, default=5, help="runs of each side; a slow one stops after 30 seconds")
+    parser.add_argument("--smoke", action="store_true", help="tiny inputs, only to see that it runs")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    run = Run(arguments.data, 1 if arguments.smoke else arguments.repeats, arguments.smoke)
+    print("| work | tallyml, s | peers, s | ratio | target | |\n|---|---|---|---|---|---|")
+    for name in arguments.cases or CASES:
+        CASES[name](run)
