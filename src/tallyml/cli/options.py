@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.base.params import Params, Spec, spec_of
+from tallyml.engines.spark.session import open_session
 from tallyml.models.registry import LEARNERS
 
 if TYPE_CHECKING:
@@ -46,6 +47,10 @@ class Reading:
     fold_case: Annotated[bool, option("Merge values that differ only in letter case.")] = False
     threads: Annotated[int | None, option("Default: all cores.", group="Running")] = None
     memory: Annotated[str | None, option("A limit such as 2GB. Default: most of what is free.", group="Running")] = None
+    spark: Annotated[
+        str | None,
+        option("Run on Spark: a master such as local[4] or yarn, or a Spark Connect URL, sc://HOST.", group="Running"),
+    ] = None
 
     def open(self, data: Sequence[str]) -> "Table":
         if self.threads is not None and self.threads > 0:
@@ -56,6 +61,7 @@ class Reading:
         table = read_table(data, missing=self.missing or (), **{name: getattr(self, name) for name in passed})
         table.categorical += columns_in(table, self.categorical)
         table.ignored += columns_in(table, self.ignore)
+        table.spark = None if self.spark is None else open_session(self.spark)
         return table
 
 

@@ -88,6 +88,10 @@ def is_sparse(data: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
+def is_spark_frame(data: Any) -> bool:
+    return _is(data, "pyspark.sql", "DataFrame")
+
+
 def column_of(values: Any, name: str) -> Source:
     """One column of any library, as an array of plain numbers where that is free, else as a Polars series."""
     if isinstance(values, pl.Series):

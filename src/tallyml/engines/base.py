@@ -95,6 +95,11 @@ class Blocks(ABC, Generic[T]):
     ) -> Iterator[R]:
         """Cut blocks into keyed pieces, and yield `finish` of each key with its pieces, in any order."""
 
+    def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
+        """`finish` of all blocks, in order, within one task. There must be a block."""
+        [result] = self.regroup(lambda block: [(0, block)], lambda _, blocks: finish(blocks), activity)
+        return result
+
     def reduce(self, measure: Callable[[T], R], merge: Callable[[R, R], R], activity: str) -> R | None:
         """`measure` of every block, merged in any order; None if there is no block."""
 

@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from tallyml.base.params import Params
 from tallyml.data.batch import Kind
 from tallyml.data.dataset import Roles
+from tallyml.data.frames import is_spark_frame
 from tallyml.data.model import Scores
 from tallyml.estimators.inputs import labelled, names_in
 from tallyml.export import export
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
-from tallyml.models.prediction import no_scores, predict
+from tallyml.models.prediction import no_scores, predict, predict_spark
 from tallyml.models.sources import as_table
 from tallyml.models.training import train
 
@@ -92,12 +93,22 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return [scored.scores for scored in batches] or [no_scores(self._fitted.model.schema, True)]
 
     def predict(self, X: Any) -> Any:
-        """Each row's class, in the type that it had in training."""
+        """Each row's class, in the type that it had in training.
+
+        A Spark frame gives a lazy Spark frame, with the further column `prediction`.
+        """
+        if is_spark_frame(X):
+            return predict_spark(self._checked.model, X, False)
         classes = np.concatenate([scores.classes for scores in self._scores(X, False)])
         return self._labels.take(classes)
 
     def predict_proba(self, X: Any) -> Any:
-        """Each row's probabilities, in the order of `classes_`."""
+        """Each row's probabilities, in the order of `classes_`.
+
+        A Spark frame gives a lazy Spark frame, with the further columns `prediction` and `p_CLASS`.
+        """
+        if is_spark_frame(X):
+            return predict_spark(self._checked.model, X, True)
         table: NDArray[Any] = np.concatenate([scores.probabilities for scores in self._scores(X, True)])
         return table if (np.diff(self._class_order) > 0).all() else table[:, self._class_order]
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -93,6 +94,13 @@ def predict_frames(
     batches = predict(model, table, probabilities, keep, threads, memory)
     none = Scored(no_scores(model.schema, probabilities), pl.DataFrame(schema=dict.fromkeys(keep, pl.String)), {})
     return (as_frame(model.schema, scored) for scored in chain([next(batches, none)], batches))
+
+
+def predict_spark(model: Model, frame: Any, probabilities: bool) -> Any:
+    """The same for a Spark frame, as a lazy Spark frame that keeps all its columns."""
+    from tallyml.models.spark_prediction import predict_lazily
+
+    return predict_lazily(model, frame, probabilities)
 
 
 def no_scores(schema: Schema, probabilities: bool) -> Scores:

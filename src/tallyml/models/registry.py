@@ -19,6 +19,8 @@ class Learner:
     """Its code is named, and imported on use, so that listing the learners loads no compiler."""
 
     name: str
+    class_name: str
+    """What its estimator is called, in every face that has classes."""
     params: type[Params]
     fit_function: str
     model_class: str
@@ -35,7 +37,7 @@ TREE_MODEL = "tallyml.trees.model:TreeModel"
 LEARNERS = {
     learner.name: learner
     for learner in [
-        Learner("mrid4", MRID4, "tallyml.trees.mrid4:fit", TREE_MODEL),
+        Learner("mrid4", "MRID4Classifier", MRID4, "tallyml.trees.mrid4:fit", TREE_MODEL),
     ]
 }
 DEFAULT = "mrid4"

@@ -44,8 +44,7 @@ def grow(data: Dataset, policy: Policy) -> Draft:
     )
     blocks, engine = data.blocks.map(TreeBlock), data.blocks.engine
     if not engine.holds(job.rows * job.bytes_a_row) and job.rows <= _rows_that_fit(engine, job):
-        [draft] = blocks.regroup(lambda rows: [(0, rows)], lambda _, parts: _grow_here(parts, job), "Growing")
-        return draft
+        return blocks.gather(partial(_grow_here, job=job), "Growing")
     return _grow(blocks, job)
 
 

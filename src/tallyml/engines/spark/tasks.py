@@ -1,0 +1,68 @@
+"""Running Python on the executors, and bringing back what went wrong there."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from tallyml.base.errors import TallyError
+from tallyml.base.version import __version__
+from tallyml.engines.spark.cells import pickled
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Work = Callable[[Iterator[Any]], Iterator[Any]]
+"""Takes the Arrow batches of a partition, and yields those of the result."""
+
+# Spark passes on only the text of a task's error, within text of its own.
+MARK = "tallyml says "
+MARKED = re.compile(rf'{MARK}("(?:[^"\\\n]|\\.)*")')
+
+
+def mapped(frame: DataFrame, work: Work, schema: Any) -> DataFrame:
+    """`frame.mapInArrow`, with errors that say what to do."""
+    payload, version, mark = pickled(work), __version__, MARK
+    # Spark shares one cache among equal plans, and one job must not release another's.
+    unique = os.urandom(8)
+
+    # This travels as code, and so runs even where tallyml is not installed.
+    def task(batches: Iterator[Any], _: bytes = unique) -> Iterator[Any]:
+        remedy = (
+            f"Install tallyml[spark]=={version} for the Python that they run, "
+            "or name another Python in PYSPARK_PYTHON or spark.pyspark.python."
+        )
+        # Polars would start a thread for each of the machine's cores, in every task.
+        os.environ.setdefault("POLARS_MAX_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
+        try:
+            import tallyml
+
+            if tallyml.__version__ != version:
+                message = f"The Spark executors have tallyml {tallyml.__version__}, and the driver {version}. {remedy}"
+            else:
+                try:
+                    yield from pickle.loads(payload)(batches)
+                    return
+                except tallyml.TallyError as error:
+                    message = str(error)
+        except ModuleNotFoundError as error:
+            message = f"The Spark executors cannot import {error.name}. {remedy}"
+        raise RuntimeError(mark + json.dumps(message))
+
+    return frame.mapInArrow(lambda batches: task(batches), schema)
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    """Around an action: what a task had to say to the user is raised as a `TallyError` again."""
+    try:
+        yield
+    except Exception as error:
+        if found := MARKED.search(str(error)):
+            raise TallyError(json.loads(found[1])) from None
+        raise
