@@ -42,6 +42,10 @@ def test_declarations_quotes_and_comments(file):
     }
 
 
+def test_a_row_may_end_in_a_comma(file):
+    assert read(file(HEADER + "big,1,\nsmall,\n", "a.arff")) == {"size": ["big", "small"], "n": [1, None]}
+
+
 def test_spaces_may_separate_values(file):
     assert read(file(HEADER + "big\t1\n'small'  2\n", "a.arff")) == {"size": ["big", "small"], "n": [1, 2]}
 

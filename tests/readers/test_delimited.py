@@ -39,6 +39,8 @@ SAVED = {
     "padded title": "Parts,,\n,,\n" + CLEAN,
     "export details": "Exported,2024-01-31\nBy,Ann\n\n" + CLEAN,
     "group names": "Shape,Look,\n" + CLEAN,
+    "units": CLEAN.replace("weight\n", "weight\ncm,,kg\n"),
+    "no-break space": CLEAN.replace(" ", "\u00a0"),
     "comments": "# made by a tool\n# twice\n" + CLEAN,
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
 }

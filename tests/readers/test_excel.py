@@ -64,6 +64,10 @@ def test_the_first_filled_sheet_is_read_unless_another_is_named(book):
         read(path, sheet="five")
 
 
+def test_a_cover_page_is_passed_over(book):
+    assert read(book(cover=[["Exported"], ["today"]], data=[["a", "b"], [1, 2]])) == {"a": [1], "b": [2]}
+
+
 def test_a_file_that_is_no_workbook_is_refused(file):
     with pytest.raises(TallyError, match="as a workbook"):
         read(file("a,b\n1,2\n", "a.xlsx"))

@@ -133,8 +133,8 @@ class _Cutter:
         sparse = braced.to_numpy()
         if (unclosed := (braced & ~self.lines.str.ends_with("}")).arg_true()).len():
             raise TallyError(f"{self.where(unclosed[0])} opens a sparse row with {{ but does not close it.")
-        inner = self.lines.str.strip_prefix("{").str.strip_suffix("}").str.strip_chars()
-        body = pl.select(pl.when(braced).then(inner).otherwise(self.lines)).to_series().str.strip_suffix(",")
+        inner = self.lines.str.strip_prefix("{").str.strip_suffix("}").str.strip_chars().str.strip_suffix(",")
+        body = pl.select(pl.when(braced).then(inner).otherwise(self.lines)).to_series()
         if sparse.all() and not self.has_quotes and self._cut_as_csv(body):
             return
         if self.parser.spaced:
@@ -145,6 +145,9 @@ class _Cutter:
         else:
             cells = body.str.split(",")
         counts = cells.list.len().to_numpy().astype(np.intp)
+        if (trailing := ~sparse & (counts == width + 1) & body.str.ends_with(",").to_numpy()).any():
+            counts -= trailing
+            cells = cells.list.slice(0, pl.Series(counts))
         if (wrong := np.flatnonzero(~sparse & (counts != width))).size:
             raise TallyError(
                 f"{self.where(wrong[0])} has {counts[wrong[0]]:,} values, but {width:,} attributes are declared."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tallyml.base.errors import TallyError, notify
 from tallyml.data.batch import Kind
 from tallyml.data.readers.chunks import Chunk, TextFile
-from tallyml.data.readers.delimited import Delimited, split_records
+from tallyml.data.readers.delimited import Delimited, records_of
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width, distinct_names, plain_name
 from tallyml.data.readers.options import Options
@@ -70,7 +70,7 @@ def _cases(source: TextFile, options: Options) -> Cases:
     names = distinct_names(beside, [attribute.name for attribute in attributes])
     head = source.head()
     separator = options.separator or ","
-    first = next(split_records(_bare(head).text(), separator, False, "\\"), None)
+    first = next(records_of(_bare(head), separator, False, "\\"), None)
     if first is None:
         raise TallyError(f"{file} is empty.")
     if len(first.cells) != len(names):

@@ -187,6 +187,8 @@ class Span:
     def chunks(self) -> Iterator[Chunk]:
         start = self.start if self.first else self.source.record_start(self.start, self.quoting)
         stop = None if self.stop is None else self.source.record_start(self.stop, self.quoting)
+        if stop is not None and stop < start:
+            raise TallyError(f"{self.source.where(stop)}: stray quote marks leave it unclear where rows start.")
         return self.source.chunks(start, self.size, stop, self.quoting)
 
 

@@ -24,6 +24,7 @@ from tallyml.data.readers.sheets import Hint, TextSheet
 # Where two fit equally, the earlier wins: commas also stand in numbers, and spaces in text.
 SEPARATORS = "\t;|, "
 
+# The limit can only be set for the whole process. Lines have one of their own.
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
 
 
@@ -39,16 +40,16 @@ class QuoteError(Exception):
         self.line, self.unclosed = line, unclosed
 
 
-def split_records(text: str, separator: str, quoted: bool, escape: str | None = None) -> Iterator[Record]:
-    """The records that are not blank."""
+def _split(text: str, separator: str, quoted: bool, escape: str | None = None) -> Iterator[Record]:
     if separator == " ":
         text = text.replace("\t", " ")
     elif quoted and '" ' in text:
         # `csv` allows spaces before a quoted cell, but not after it.
         mark = re.escape(separator)
         text = re.sub(rf'(?<![^\r\n{mark}])( *+"[^"]*+(?:""[^"]*+)*+") *+(?![^\r\n{mark}])', r"\1", text)
+    lines = io.StringIO(text, newline="")
     reader = csv.reader(
-        io.StringIO(text, newline=""),
+        (line.rstrip(" \r\n") + "\n" for line in lines) if separator == " " else lines,
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         escapechar=escape,
@@ -58,8 +59,6 @@ def split_records(text: str, separator: str, quoted: bool, escape: str | None = 
     line = 0
     try:
         for cells in reader:
-            if separator == " " and cells[-1:] == [""]:
-                cells.pop()
             if "".join(cells).strip():
                 yield Record(line, reader.line_num, cells)
             line = reader.line_num
@@ -71,7 +70,7 @@ def _first_records(text: str, separator: str, quoted: bool, count: int) -> list[
     """Those before any fault, which is left for the parser to name."""
     records: list[Record] = []
     with suppress(QuoteError):
-        records.extend(islice(split_records(text, separator, quoted), count))
+        records.extend(islice(_split(text, separator, quoted), count))
     return records
 
 
@@ -109,7 +108,7 @@ def _quotes_are_text(text: str) -> bool:
     """Many programs write tab-separated text with no quoting at all."""
     lines = text.split("\n")
     try:
-        return any(_joins_rows(record, lines) for record in split_records(text, "\t", True))
+        return any(_joins_rows(record, lines) for record in _split(text, "\t", True))
     except QuoteError as error:
         return not error.unclosed or len({line.count("\t") for line in lines[error.line :] if line}) == 1
 
@@ -137,7 +136,7 @@ class Delimited(TextSheet):
         quoted = options.format != "tsv" and not (guess and _quotes_are_text(text))
         records = _first_records(text, separator, quoted, ROWS_JUDGED)
         if len(records) < 2:
-            list(_records(head, separator, quoted))
+            list(records_of(head, separator, quoted))
         rows = [record.cells for record in records]
         layout = find_layout(source.file, rows, options, lambda row: head.where(records[row].line))
         lines = head.data.splitlines(keepends=True)
@@ -159,7 +158,7 @@ class Delimited(TextSheet):
         return self.separator.encode() * self.quoted
 
     def lines(self, chunk: Chunk) -> Iterator[int]:
-        return (record.line for record in _records(self.prepared(chunk), self.separator, self.quoted, self.escape))
+        return (record.line for record in records_of(self.prepared(chunk), self.separator, self.quoted, self.escape))
 
     def prepared(self, chunk: Chunk) -> Chunk:
         """The chunk without what a format adds to delimited text, on the same lines."""
@@ -183,6 +182,8 @@ class Delimited(TextSheet):
         if self.separator == " " and (
             data[:1] == b" " or any(run in data for run in (b"  ", b"\n ", b" \r", b" \n", b"\t"))
         ):
+            return False
+        if b"\r" in data and len(self.names) == 1 and data.count(b"\r") != data.count(b"\r\n"):
             return False
         if not self.quoted or b'"' not in data:
             return True
@@ -246,7 +247,7 @@ class Delimited(TextSheet):
         out = io.StringIO()
         writer = csv.writer(out, delimiter=self.separator, lineterminator="\r\n")
         lines = chunk.text().split("\n") if self.separator == "\t" else []
-        for record in _records(chunk, self.separator, self.quoted, self.escape):
+        for record in records_of(chunk, self.separator, self.quoted, self.escape):
             cells = record.cells
             if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
                 raise TallyError(
@@ -260,10 +261,13 @@ class Delimited(TextSheet):
         return out.getvalue().encode()
 
 
-def _records(chunk: Chunk, separator: str, quoted: bool, escape: str | None = None) -> Iterator[Record]:
+def records_of(chunk: Chunk, separator: str, quoted: bool, escape: str | None = None) -> Iterator[Record]:
+    """The records that are not blank. A fault in their quoting is an error that names its line."""
     try:
-        yield from split_records(chunk.text(), separator, quoted, escape)
+        yield from _split(chunk.text(), separator, quoted, escape)
     except QuoteError as error:
+        if not quoted:
+            raise TallyError(f"{chunk.where(error.line)} ends in a backslash, which escapes nothing.") from None
         cause = "is never closed" if error.unclosed else "goes on after its closing quote mark"
         raise _quote_fault(chunk, error.line, f"a quoted cell {cause}", separator) from None
 

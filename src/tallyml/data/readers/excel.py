@@ -39,12 +39,19 @@ def _chosen(file: File, book: fastexcel.ExcelReader, asked: str | int | None) ->
         if str(asked).casefold() not in known:
             raise TallyError(f"{file} has no sheet {asked!r}. Its sheets are {listed(names, 20)}.")
         return _load(book, known[str(asked).casefold()], dtypes="string")
-    sheets = (_load(book, name, dtypes="string") for name in names)
-    filled = (sheet for sheet in sheets if sheet.height and sheet.visible == "visible")
-    sheet = next(filled, None)
-    if sheet is None:
+    filled = []
+    for name in names:
+        sheet = _load(book, name, dtypes="string")
+        if sheet.height and sheet.visible == "visible":
+            filled.append(sheet)
+            if sheet.height > 1 and sheet.width > 1:
+                break
+    else:
+        filled = filled[:1]  # No sheet is wider than a cover page.
+    if not filled:
         raise TallyError(f"{file} is empty.")
-    if next(filled, None):
+    sheet = filled[-1]
+    if len(names) > 1:
         notify(f"Reading the sheet {sheet.name!r} of {file}, which has {listed(names)}. --sheet picks another.")
     return sheet
 

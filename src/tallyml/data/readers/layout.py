@@ -20,6 +20,7 @@ from tallyml.data.table import numbered_names
 
 ROWS_JUDGED = 100
 MOST_TITLE_ROWS = 50
+MOST_NOTE_ROWS = 3
 COLUMNS_JUDGED = 200
 LONGEST_NAME = 40
 COMMENT_MARKS = ("#", "%", "|", "//")
@@ -60,12 +61,21 @@ class Grid:
         top = full[0] if full else 0
         for row in full[1:]:
             words, values = self.votes(row)
-            if not words or values:
-                if self.filled[top] >= span or not self.filled[row] < span:
-                    break
-            elif self.filled[row] > self.filled[top]:
-                top = row
+            if words and not values:
+                top = max(top, row, key=self.filled.__getitem__)
+            elif max(self.filled[top], self.filled[row]) >= span:
+                break  # The data has begun. Before it, shorter rows such as `Exported,2024-01-31` hold values too.
         return top
+
+    def notes_below(self, header: int) -> int:
+        """How many rows below the header go on describing the columns, as a row of units does."""
+        for count in range(MOST_NOTE_ROWS, 0, -1):
+            notes, data = slice(header + 1, header + 1 + count), slice(header + 1 + count, None)
+            typed = self.values[data].any(0) & ~self.words[data].any(0)
+            worded = (self.words[notes] & typed).sum(1)
+            if typed.any() and (worded > 1).all() and not self.values[notes].any():
+                return count
+        return 0
 
     def comment(self, row: int) -> bool:
         return len(self.rows[row]) != self.width and self.rows[row][0].startswith(COMMENT_MARKS)
@@ -133,8 +143,14 @@ def find_layout(
         notify(f"{where(top)} ({shown}) is taken as the header. If it holds values, give --no-header.")
     if top:
         notify(f"The table starts at {where(top)}. What stands above it ({listed(rows[0], 1)}) is skipped.")
+    notes = grid.notes_below(top) if named else 0
+    if notes:
+        notify(
+            f"{where(top + 1)} ({listed(grid.rows[top + 1], 3)}) is taken as more of the header, and the data "
+            f"starts at {where(top + notes + 1)}. If those words mark gaps, name them with --missing."
+        )
     # A separator at the end of each line makes a last column with no name and no values.
     ends = (max(index + 1 for index, cell in enumerate(row) if cell) for row in grid.rows[top:])
     width = min(len(rows[top]), max(used, *ends))
     names = distinct_names(file, rows[top][:width]) if named else numbered_names(width)
-    return Layout(names, bool(named), top + bool(named))
+    return Layout(names, bool(named), top + bool(named) + notes)

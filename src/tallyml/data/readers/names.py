@@ -18,7 +18,7 @@ def check_width(file: File, width: int, limit: int = MAX_COLUMNS) -> None:
 
 def plain_name(text: str) -> str:
     """Without what cannot be seen, as `spellings.cleaned` leaves a cell."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def distinct_names(file: File, header: Sequence[str]) -> list[str]:

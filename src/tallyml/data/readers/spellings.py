@@ -21,8 +21,9 @@ GAP_WORDS = [
 """Gaps among numbers or dates, in any letter case. Among text they are values."""
 
 CURRENCY = "[$€£¥₹₩₽]"
-SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 NUMBER_LIKE = rf"^[-+\x{{2212}}(]?(?:{CURRENCY}\s*)?[-(]?[.,]?[0-9][-+0-9.,eE{SPACERS}]*(?:%|{CURRENCY})?\)?$"
+FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,%"}
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 MONTH_NUMBERS = {name[:size]: str(number) for number, name in enumerate(MONTHS, 1) for size in (3, 4, 9)}
@@ -39,12 +40,14 @@ TEXT = pl.col("text")
 
 
 def cleaned(text: pl.Series) -> pl.Series:
-    """Without what cannot be seen: surrounding spaces, and the two ways to store an accent."""
-    return text.str.strip_chars().str.normalize("NFC")
+    """Without what cannot be seen: surrounding spaces, no-break spaces and the two ways to store an accent."""
+    return text.str.strip_chars().str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True).str.normalize("NFC")
 
 
 def read_numbers(text: pl.Series, decimal: str | None) -> pl.DataFrame:
     """Each number in plain spelling, `first` by a decimal point and `second` by a comma; and its `currency`."""
+    if text.str.contains("[\uff10-\uff19]").any():
+        text = text.str.replace_many(FULL_WIDTH)
     plain = text.cast(pl.Float64, strict=False).is_not_nan().fill_null(False)
     dotted = text.str.contains(".", literal=True)
     # Most numbers are plain, and of those only ones like 1.234 can be read another way.
@@ -80,7 +83,7 @@ def _written_numbers(cells: pl.DataFrame) -> pl.DataFrame:
     bare = (
         TEXT.str.replace_all(rf"\s*(?:{CURRENCY}\s*|%$)", "")
         .str.replace("\N{MINUS SIGN}", "-", literal=True)
-        .str.replace(r"^\((.*)\)$", "-$1")
+        .str.replace(r"^\((.*)\)$|^(.*)-$", "-$1$2")  # Accountants write -5 as (5) or 5-.
     )
     scale = pl.when(TEXT.str.ends_with("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
 
