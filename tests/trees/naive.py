@@ -7,6 +7,7 @@ A tree is (class weights, column, [(test, subtree), ...]).
 import math
 from collections import Counter
 from fractions import Fraction
+from itertools import pairwise
 
 
 def tally(rows, y):
@@ -42,7 +43,7 @@ def is_categorical(column):
 
 def thresholds(column, known):
     values = sorted({column[row] for row, _ in known})
-    for low, high in zip(values, values[1:], strict=False):
+    for low, high in pairwise(values):
         left = [(row, weight) for row, weight in known if column[row] <= low]
         right = [(row, weight) for row, weight in known if column[row] > low]
         yield midpoint(low, high), left, right

@@ -88,6 +88,24 @@ def bit_length(word: int) -> int:
     return int(word).bit_length()
 
 
+def _select(builder: Any, result: Any, condition: Any, value: Any) -> Any:
+    chosen = builder.select(condition, value, result(0))
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
+@_instruction(types.int64(types.boolean, types.int64), _select)
+def only_if(condition: bool, value: int) -> int:
+    """The value or 0, for a condition that cannot be predicted: the compiler would make it a branch."""
+    return value if condition else 0
+
+
+@_instruction(types.float64(types.float64, types.float64), lambda b, _, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+def lower(x: float, y: float) -> float:
+    """`min` in one instruction, for values that are not NaN."""
+    return x if x < y else y
+
+
 def _offset(context: Any, array: Any, items: Any) -> Any:
     def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         start = arguments[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -53,4 +54,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Imports and compilation make millions of lasting objects, and sweeping them costs a tenth of a short run.
+    gc.set_threshold(100_000, 50, 100)
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor is there need for a last sweep.
+    sys.exit(status)

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.intrinsics import bit_length
+from tallyml.base.intrinsics import offset, only_if
 from tallyml.base.jit import inline, kernel
 from tallyml.base.struct import I32, I64, U8, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block, concat
-from tallyml.data.keys import HIGHEST, LOWEST, Values, code_of, keys_of, stored_key, take, values_of
+from tallyml.data.keys import HIGHEST, LOWEST, Values, code_of, key_at, keys_of, stored_key, take, values_of
 
 MOST_BINS = 255
 FEWEST_BINS = 16
@@ -137,7 +137,15 @@ class Ranges:
     """The lowest and highest key seen in each bin. A bin where they are equal needs no look inside."""
 
     def __init__(self, size: int) -> None:
-        self.low, self.high = np.full(size, HIGHEST), np.full(size, LOWEST)
+        self.both = np.repeat([[HIGHEST], [LOWEST]], size, axis=1)
+
+    @property
+    def low(self) -> NDArray[np.int64]:
+        return self.both[0]  # type: ignore[no-any-return]
+
+    @property
+    def high(self) -> NDArray[np.int64]:
+        return self.both[1]  # type: ignore[no-any-return]
 
     def add(self, other: Ranges) -> Ranges:
         np.minimum(self.low, other.low, out=self.low)
@@ -150,78 +158,76 @@ def code_block(block: Block, bins: Bins) -> tuple[NDArray[np.uint8], Ranges]:
     ranges = Ranges(len(bins.upper))
     if block.sparse is None:
         codes = np.empty((block.rows, bins.n_columns), np.uint8)
-        scratch = np.empty((2, TILE), np.int64)
-        _code_dense(values_of(block), bins, codes, ranges.low, ranges.high, scratch[0], scratch[1])
+        _code_dense(values_of(block), bins, codes, ranges.both, np.empty((2, TILE), np.int64))
     else:
         codes = np.empty(block.sparse.nnz, np.uint8)
         zeros = bins.start[:-1] + bins.zero
         ranges.low[zeros] = ranges.high[zeros] = 0
-        _code_sparse(values_of(block), bins, codes, ranges.low, ranges.high)
+        _code_sparse(values_of(block), bins, codes, ranges.both)
     return codes, ranges
 
 
 @inline
-def _narrow(bins: Bins, found: int, last: int, half: int, key: int) -> int:
+def _narrow(upper: I64, found: int, half: int, key: int) -> int:
     """One step of a binary search with no branch."""
-    return found + half * (bins.upper[min(found + half - 1, last)] < key)  # type: ignore[no-any-return]
+    return found + only_if(upper[found + half] < key, half)
 
 
 @inline
-def _settle(bins: Bins, column: int, found: int, key: int, low: NDArray[np.int64], high: NDArray[np.int64]) -> int:
-    """The code for a key, given the bin that the search found."""
+def _settle(bins: Bins, column: int, before: int, key: int, low: I64, high: I64) -> int:
+    """The code for a key, given the last bin that lies wholly before it."""
     if key == GAP:
         return (bins.start[column + 1] - 1 - bins.start[column]) & 255  # type: ignore[no-any-return]
     if bins.kind[column] != NUMERIC:
         return code_of(key) & 255
-    if key < low[found]:
-        low[found] = key
-    if key > high[found]:
-        high[found] = key
-    return found - bins.start[column]  # type: ignore[no-any-return]
+    if key < low[before + 1]:
+        low[before + 1] = key
+    if key > high[before + 1]:
+        high[before + 1] = key
+    return before + 1 - bins.start[column]  # type: ignore[no-any-return]
 
 
 @inline
-def _first_half(bins: Bins, column: int) -> int:
-    edges = bins.start[column + 1] - bins.start[column] - 2
-    return (1 << bit_length(edges)) >> 1 if bins.kind[column] == NUMERIC else 0
+def _candidates(bins: Bins, column: int) -> int:
+    return bins.start[column + 1] - bins.start[column] - 1 if bins.kind[column] == NUMERIC else 1  # type: ignore[no-any-return]
 
 
 @kernel
 def _code_dense(
-    values: Values,
-    bins: Bins,
-    codes: NDArray[np.uint8],
-    low: NDArray[np.int64],
-    high: NDArray[np.int64],
-    keys: NDArray[np.int64],
-    found: NDArray[np.int64],
+    values: Values, bins: Bins, codes: NDArray[np.uint8], ranges: NDArray[np.int64], scratch: NDArray[np.int64]
 ) -> None:
+    upper, width = bins.upper, bins.n_columns
+    low, high, keys, before = offset(ranges, 0), offset(ranges[1], 0), offset(scratch, 0), offset(scratch[1], 0)
     # A tile's searches take each step together, so that the processor overlaps them.
     for first in range(0, len(codes), TILE):
         size = min(TILE, len(codes) - first)
-        for column in range(bins.n_columns):
-            last, half = bins.start[column + 1] - 2, _first_half(bins, column)
+        for column in range(width):
+            stride, storage, gap = values.stride[column], values.storage[column], values.gap[column]
+            address, none, left = (
+                values.address[column] + first * stride,
+                bins.start[column] - 1,
+                _candidates(bins, column),
+            )
             for i in range(size):
-                keys[i], found[i] = stored_key(values, first + i, column), bins.start[column]
-            while half:
+                keys[i], before[i] = key_at(address + i * stride, storage, gap), none
+            while left > 1:
+                half = left >> 1
                 for i in range(size):
-                    found[i] = _narrow(bins, found[i], last, half, keys[i])
-                half >>= 1
+                    before[i] = _narrow(upper, before[i], half, keys[i])
+                left -= half
+            out = offset(codes[first], column)
             for i in range(size):
-                codes[first + i, column] = _settle(bins, column, found[i], keys[i], low, high)
+                out[i * width] = _settle(bins, column, before[i], keys[i], low, high)
 
 
 @kernel
-def _code_sparse(
-    values: Values, bins: Bins, codes: NDArray[np.uint8], low: NDArray[np.int64], high: NDArray[np.int64]
-) -> None:
+def _code_sparse(values: Values, bins: Bins, codes: NDArray[np.uint8], ranges: NDArray[np.int64]) -> None:
     for entry in range(len(codes)):
         column, key = values.entry_column[entry], stored_key(values, entry, 0)
-        found, half = bins.start[column], _first_half(bins, column)
-        while half:
-            found = _narrow(bins, found, bins.start[column + 1] - 2, half, key)
-            half >>= 1
-        codes[entry] = _settle(bins, column, found, key, low, high)
+        before, left = bins.start[column] - 1, _candidates(bins, column)
+        while left > 1:
+            before, left = _narrow(bins.upper, before, left >> 1, key), left - (left >> 1)
+        codes[entry] = _settle(bins, column, before, key, offset(ranges, 0), offset(ranges[1], 0))
 
 
 def inexact_columns(bins: Bins) -> NDArray[np.bool_]:

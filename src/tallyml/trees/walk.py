@@ -3,16 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.intrinsics import offset
 from tallyml.base.jit import kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
-from tallyml.data.keys import Values, cell_key, code_of, stored_key, values_of
+from tallyml.data.keys import Values, cell_key, code_of, key_at, values_of
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
 
 TILE = 128
+ROUTED = 1 << 31
+COLUMN_MASK = ROUTED - 1
 
 
 class Map(Struct):
@@ -27,19 +30,22 @@ class Map(Struct):
     n_routes: I32
     route_code: I32
     route_branch: I32
+    hops: I64  # For each node, in one cache line: its threshold, then first child << 32 | ROUTED | column, or 0.
 
 
 def map_of(tree: Tree, position: NDArray[np.int64]) -> Map:
     """`position` gives each of the tree's columns in the blocks that will be walked."""
-    arrays = {name: getattr(tree, name) for name in Map.__annotations__}
-    return Map(**{**arrays, "column": np.where(tree.column == LEAF, LEAF, position[tree.column])})
+    arrays = {name: getattr(tree, name) for name in Map.__annotations__ if name != "hops"}
+    arrays["column"] = column = np.where(tree.column == LEAF, LEAF, position[tree.column])
+    hops = np.where(column == LEAF, 0, tree.first_child << 32 | (tree.n_routes > 0) * ROUTED | column)
+    return Map(**arrays, hops=np.column_stack([tree.threshold, hops]))
 
 
 def walk(tree: Map, block: Block) -> NDArray[np.int32]:
     """The node at which each row stops: a leaf, or a node that has no single branch for it."""
     nodes = np.zeros(block.rows, np.int32)
     if tree.column[0] != LEAF:
-        _walk(tree, values_of(block), nodes, np.empty(TILE, np.int64))
+        _walk(tree, values_of(block), nodes, np.empty((3, TILE), np.int64))
     return nodes
 
 
@@ -60,26 +66,31 @@ def branch_for(tree: Map, node: int, key: int) -> int:
 
 
 @kernel
-def _walk(tree: Map, values: Values, nodes: NDArray[np.int32], moving: NDArray[np.int64]) -> None:
+def _walk(tree: Map, values: Values, nodes: NDArray[np.int32], scratch: NDArray[np.int64]) -> None:
     # A tile's rows take each step together, so that the processor overlaps their waits for memory.
-    column, threshold, first_child, n_routes = tree.column, tree.threshold, tree.first_child, tree.n_routes
-    sparse = values.sparse
+    hops, stops, sparse = tree.hops, offset(nodes, 0), values.sparse
+    rows, at, keys = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
+    address, stride, storage, gap = values.address, values.stride, values.storage, values.gap
     for first in range(0, len(nodes), TILE):
         size = min(TILE, len(nodes) - first)
         for i in range(size):
-            moving[np.uint64(i)] = first + i
+            rows[i], at[i] = first + i, 0
         while size:
-            still = np.uint64(0)
             for i in range(size):
-                row = moving[np.uint64(i)]
-                node = nodes[np.uint64(row)]
-                key = cell_key(values, row, np.int64(column[node])) if sparse else stored_key(values, row, column[node])
-                branch = np.int64(key > threshold[node])
-                if (key == GAP) | (n_routes[node] != 0):
-                    branch = branch_for(tree, np.int64(node), key)
+                column = hops[2 * at[i] + 1] & COLUMN_MASK
+                if sparse:
+                    keys[i] = cell_key(values, rows[i], column)
+                else:
+                    keys[i] = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])
+            moving = 0
+            for i in range(size):
+                row, node, key = rows[i], at[i], keys[i]
+                hop, branch = hops[2 * node + 1], np.int64(key > hops[2 * node])
+                if (key == GAP) | (hop & ROUTED != 0):
+                    branch = branch_for(tree, node, key)
                     if branch < 0:
                         continue
-                child = first_child[node] + branch
-                nodes[np.uint64(row)], moving[still] = child, row
-                still += np.uint64(column[child] != LEAF)
-            size = np.int64(still)
+                child = (hop >> 32) + branch
+                stops[row], rows[moving], at[moving] = child, row, child
+                moving += hops[2 * child + 1] != 0
+            size = moving

@@ -195,7 +195,7 @@ class Levels:
             ]
             questions = [question for question, _ in asks]
             if asks:
-                work = OpenPass(self.route, [asked for _, asked in asks], self.job.tuning.sparse_counts)
+                work = OpenPass(self.route, [asked for _, asked in asks])
                 answers = self.blocks.fold(work.start, work.add, work.merge, self._activity)
                 for question, answer in zip(questions, answers, strict=True):
                     question.learn(answer)

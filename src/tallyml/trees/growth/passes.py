@@ -133,9 +133,7 @@ ITEM_FIELDS = ("range", "key", "label", "weight")
 class Answer:
     """What a request found: the counts of finer parts, and lists of items."""
 
-    part_counts: Counts
-    part_low: Integers
-    part_high: Integers
+    parts: Integers
     items: list[list[NDArray[Any]]] = field(default_factory=list)
     n_items: int = 0
     most_items: int = 0
@@ -150,19 +148,11 @@ class Answer:
         self.items = [] if self.overflowed else self.items + items
 
     def merge(self, other: Answer) -> Answer:
-        self.part_counts.array += other.part_counts.array
-        np.minimum(self.part_low, other.part_low, out=self.part_low)
-        np.maximum(self.part_high, other.part_high, out=self.part_high)
+        np.minimum(self.parts[:, 0], other.parts[:, 0], out=self.parts[:, 0])
+        np.maximum(self.parts[:, 1], other.parts[:, 1], out=self.parts[:, 1])
+        self.parts[:, 2:] += other.parts[:, 2:]
         self.take(other.items, other.n_items)
         return self
-
-    def with_parts(self, found: Found) -> Found:
-        found.part_counts, found.part_low, found.part_high = (
-            self.part_counts.array,
-            self.part_low,
-            self.part_high,
-        )
-        return found
 
 
 class Asked(NamedTuple):
@@ -176,31 +166,17 @@ class Asked(NamedTuple):
 class OpenPass:
     route: Route
     asked: Sequence[Asked]
-    sparse_counts: bool | None
 
     def start(self) -> list[Answer]:
-        return [
-            Answer(
-                Counts((asked.n_parts, self.route.n_classes), self.sparse_counts),
-                np.full(asked.n_parts, HIGHEST),
-                np.full(asked.n_parts, LOWEST),
-                most_items=asked.most_items,
-            )
-            for asked in self.asked
-        ]
+        empty = np.array([HIGHEST, LOWEST, *[0] * self.route.n_classes])
+        return [Answer(np.tile(empty, (asked.n_parts, 1)), most_items=asked.most_items) for asked in self.asked]
 
     def add(self, answers: list[Answer], rows: TreeBlock) -> list[Answer]:
         placed = self.route.place(rows)
         found = new_found(max(asked.most_items for asked in self.asked))
         for asked, answer in zip(self.asked, answers, strict=True):
-            found.size = 0
-            _sift(
-                placed.members,
-                placed.start[asked.node],
-                placed.stop[asked.node],
-                asked.request,
-                answer.with_parts(found),
-            )
+            found.size, found.parts = 0, answer.parts
+            _sift(placed.members, placed.start[asked.node], placed.stop[asked.node], asked.request, found)
             if size := found.size:
                 answer.take([[getattr(found, name)[:size].copy() for name in ITEM_FIELDS]], size)
         return answers

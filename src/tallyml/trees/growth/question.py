@@ -29,7 +29,7 @@ from tallyml.trees.search.sorting import shift_for
 from tallyml.trees.search.state import OPEN_FIELDS, Search, begin, make_room, new_search
 
 Integers = NDArray[np.int64]
-ROWS_A_PART = 128
+ROWS_A_PART = 256
 ITEM_BYTES = 96
 """For a fetched value: itself, its copy when merged, and the scratch to sort it."""
 
@@ -80,18 +80,15 @@ class Question:
         if answer.overflowed:
             self._caution *= 4
             return
-        found = answer.with_parts(new_found(0))
+        found = new_found(0)
         found.size = answer.n_items
         for name, pieces in zip(ITEM_FIELDS, zip(*answer.items, strict=True), strict=False):
             setattr(found, name, np.concatenate(pieces))
-        make_room(search, len(answer.part_low))
-        make_room(search, len(answer.part_low) + answer.n_items, intervals=False)
-        _learn(
-            search,
-            self._request,
-            found,
-            new_workbench(answer.n_items, self._request.size, search.rules.n_classes),
-        )
+        make_room(search, len(answer.parts))
+        make_room(search, len(answer.parts) + answer.n_items, intervals=False)
+        bench = new_workbench(answer.n_items, self._request.size, search.rules.n_classes)
+        low, high, counts = (answer.parts[:, columns].flatten() for columns in (0, 1, slice(2, None)))
+        _learn(search, self._request, found, bench, low, high, counts)
         range_of = search.open_range[:old]
         left = np.append(np.flatnonzero((range_of >= 0) & self._deferred[range_of]), np.arange(old, search.n_open))
         left = left[np.argsort(search.open_column[left], kind="stable")]
@@ -137,7 +134,9 @@ def _set_shifts(request: Request, bits: Integers) -> None:
 
 
 @kernel
-def _learn(search: Search, request: Request, found: Found, bench: Workbench) -> None:
+def _learn(
+    search: Search, request: Request, found: Found, bench: Workbench, low: Integers, high: Integers, counts: Integers
+) -> None:
     intervals = search.n_open
     scan_items(search, np.int64(0), intervals, request, found, bench)
     for i in range(intervals):
@@ -146,9 +145,9 @@ def _learn(search: Search, request: Request, found: Found, bench: Workbench) -> 
             size, parts = 0, (request.high[r] >> request.shift[r]) - (request.low[r] >> request.shift[r]) + 1
             for part in range(request.part_at[r], request.part_at[r] + parts):
                 search.groups[size] = part
-                size += bin_weight(search, found.part_counts, part) > 0
+                size += bin_weight(search, offset(counts, 0), part) > 0
             resume(search, i)
-            scan(search, found.part_counts, size, found.part_low, found.part_high, request.bin[r])
+            scan(search, offset(counts, 0), size, offset(low, 0), offset(high, 0), request.bin[r])
 
 
 @kernel

@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from tallyml.base.intrinsics import offset
 from tallyml.base.jit import inline, step
 from tallyml.base.struct import I32, I64, Struct
-from tallyml.data.keys import stored_key
+from tallyml.data.keys import key_at, stored_key
 from tallyml.trees.bins import Bins
 from tallyml.trees.members import Members, weight_at
 from tallyml.trees.search.scan import resume, scan
 from tallyml.trees.search.sorting import Sorter, new_sorter, sort
-from tallyml.trees.search.state import CHUNK, Search, within_reach
+from tallyml.trees.search.state import CHUNK, Search, reach
 
 FETCH = -1
-TILE = 2048
+TILE = 4096
 
 
 class Request(Struct):
@@ -39,9 +40,11 @@ class Found(Struct):
     key: I64
     label: I32
     weight: I64
-    part_counts: I64
-    part_low: I64
-    part_high: I64
+    parts: I64  # For each: its lowest key, its highest and its class counts, together for the cache's sake.
+    # Scratch: the members of a tile whose bin has a range, its first range, and their keys.
+    hit_at: I64
+    hit_first: I32
+    hit_key: I64
 
 
 class Workbench(Struct):
@@ -63,6 +66,7 @@ def new_request(bins: Bins, intervals: int) -> Request:
 def new_found(capacity: int) -> Found:
     found = Found(capacity=capacity)
     found.enlarge(capacity, "range", "key", "label", "weight")
+    found.enlarge(TILE + 1, "hit_at", "hit_first", "hit_key")
     return found
 
 
@@ -94,7 +98,7 @@ def ask(search: Search, request: Request, start: int, most_columns: int) -> int:
     request.size = request.n_columns = 0
     for i in range(start, search.n_open):
         column, index, r = search.open_column[i], search.open_bin[i], -1
-        if within_reach(search, column, search.open_bound[i]):
+        if search.open_bound[i] <= reach(search, column):
             if request.n_columns == 0 or request.columns[request.n_columns - 1] != column:
                 if request.n_columns == most_columns:
                     return i
@@ -117,49 +121,55 @@ def ask(search: Search, request: Request, start: int, most_columns: int) -> int:
 @step
 def sift(members: Members, start: int, stop: int, request: Request, found: Found) -> None:
     """Add the members' values that lie in a requested range to `found`."""
-    values, bins, rows, codes, first_in_bin = (
-        members.values,
-        members.bins,
-        members.row,
-        members.codes,
-        request.first_in_bin,
-    )
+    values, bins, rows, codes = members.values, members.bins, members.row, members.codes
+    first_in_bin, width = request.first_in_bin, bins.n_columns
+    at, firsts, keys = found.hit_at, found.hit_first, found.hit_key
     if values.sparse:
         for i in range(start, stop):
             for entry in range(values.row_start[rows[i]], values.row_start[rows[i] + 1]):
                 first = first_in_bin[bins.start[values.entry_column[entry]] + codes[entry]]
                 if first >= 0:
-                    _note(members, i, request, first, stored_key(values, entry, 0), found)
+                    at[0], firsts[0], keys[0] = i, first, stored_key(values, entry, 0)
+                    _note_hits(members, np.int64(1), request, found)
         return
-    width = bins.n_columns
+    # Three short loops and no branch on the data, so that the waits for memory overlap.
     for tile in range(start, stop, TILE):
         for c in range(request.n_columns):
-            column = request.columns[c]
-            base = bins.start[column]
+            column, hits = request.columns[c], 0
+            first_of, code_of_row = offset(first_in_bin, bins.start[column]), offset(codes, column)
             for i in range(tile, min(tile + TILE, stop)):
-                first = first_in_bin[base + codes[rows[i] * width + column]]
-                if first >= 0:
-                    _note(members, i, request, first, stored_key(values, rows[i], column), found)
+                at[hits], firsts[hits] = i, first_of[code_of_row[rows[i] * width]]
+                hits += firsts[hits] >= 0
+            address, stride = values.address[column], values.stride[column]
+            storage, gap = values.storage[column], values.gap[column]
+            for hit in range(hits):
+                keys[hit] = key_at(address + rows[at[hit]] * stride, storage, gap)
+            _note_hits(members, hits, request, found)
 
 
-@inline
-def _note(members: Members, at: int, request: Request, first: int, key: int, found: Found) -> None:
-    r = _range_with(request, first, key)
-    if r < 0:
-        return
-    label, weight = members.label[members.row[at]], weight_at(members, at)
-    if request.part_at[r] == FETCH:
-        item = found.size
-        found.size = item + 1
-        if item < found.capacity:
-            found.range[item], found.key[item], found.label[item], found.weight[item] = r, key, label, weight
-    else:
-        part = request.part_at[r] + (key >> request.shift[r]) - (request.low[r] >> request.shift[r])
-        found.part_counts[part * members.n_classes + label] += weight
-        found.part_low[part], found.part_high[part] = (
-            min(found.part_low[part], key),
-            max(found.part_high[part], key),
-        )
+@step
+def _note_hits(members: Members, hits: int, request: Request, found: Found) -> None:
+    """Fetch or count values that lie in a bin with a requested range."""
+    labels, rows, width = members.label, members.row, members.n_classes + 2
+    part_at, shifts, lows, parts = request.part_at, request.shift, request.low, found.parts
+    ats, cells, keys, counted = found.hit_at, found.hit_first, found.hit_key, 0
+    for hit in range(hits):
+        at, key = ats[hit], keys[hit]
+        r = _range_with(request, cells[hit], key)
+        if r >= 0 and part_at[r] != FETCH:
+            ats[counted], keys[counted] = at, key
+            cells[counted] = (part_at[r] + (key >> shifts[r]) - (lows[r] >> shifts[r])) * width
+            counted += 1
+        elif r >= 0:
+            item = found.size
+            found.size = item + 1
+            if item < found.capacity:
+                found.range[item], found.key[item] = r, key
+                found.label[item], found.weight[item] = labels[rows[at]], weight_at(members, at)
+    for hit in range(counted):
+        part, key = offset(parts, cells[hit]), keys[hit]
+        part[0], part[1] = min(part[0], key), max(part[1], key)
+        part[2 + labels[rows[ats[hit]]]] += weight_at(members, ats[hit])
 
 
 @step
@@ -171,7 +181,7 @@ def scan_items(search: Search, start: int, stop: int, request: Request, found: F
         bench.next_item[item], bench.first_item[found.range[item]] = bench.first_item[found.range[item]], item
     for i in range(start, stop):
         r = search.open_range[i]
-        if r >= 0 and within_reach(search, search.open_column[i], search.open_bound[i]):
+        if r >= 0 and search.open_bound[i] <= reach(search, search.open_column[i]):
             size, item = 0, bench.first_item[r]
             while item >= 0:
                 bench.sorter.key[size], bench.sorter.index[size] = found.key[item], item
@@ -201,6 +211,6 @@ def _scan_sorted(search: Search, found: Found, bench: Workbench, size: int) -> N
         if at < size:
             at = last_start
             for p in range(search.n_present):
-                label, left = search.present[p], search.passed[p * (CHUNK + 1) + groups - 1]
+                label, left = search.present[p], search.passed[(groups - 1) * search.n_present + p]
                 search.right[label] -= left - search.left[label]
                 search.left[label] = left

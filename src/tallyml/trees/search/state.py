@@ -8,7 +8,7 @@ scores every boundary between bins, then opens the intervals whose bound reaches
 import numpy as np
 
 from tallyml.base.jit import inline, step
-from tallyml.base.struct import F64, I32, I64, U8, Struct
+from tallyml.base.struct import F64, I32, I64, Struct
 from tallyml.trees.bins import Bins
 from tallyml.trees.rules import C45, GAIN_RATIO, TIE, Rules, cost_of, term
 
@@ -75,16 +75,16 @@ class Search(Struct):
     right: I64
     # Scratch.
     groups: I32
+    whole: I64
     passed: I64
     passed_weight: I64
     cost_below: F64
     cost_above: F64
-    flags: U8
 
 
 def new_search(rules: Rules, bins: Bins) -> Search:
     classes = rules.n_classes
-    totals, left, right = np.zeros((3, classes), np.int64)
+    totals, left, right, whole = np.zeros((4, classes), np.int64)
     return Search(
         rules=rules,
         bins=bins,
@@ -92,11 +92,12 @@ def new_search(rules: Rules, bins: Bins) -> Search:
         totals=totals,
         left=left,
         right=right,
+        whole=whole,
         present=np.empty(classes, np.int32),
         column_best=np.empty(bins.n_columns),
         column_cut=np.empty(bins.n_columns, np.int64),
         groups=np.empty(max(CHUNK, np.diff(bins.start).max()) + 1, np.int32),
-        passed=np.empty((CHUNK + 1) * classes, np.int64),
+        passed=np.empty((CHUNK + 2) * classes, np.int64),
         passed_weight=np.empty(CHUNK + 1, np.int64),
         cost_below=np.empty(CHUNK + 1),
         cost_above=np.empty(CHUNK + 1),
@@ -140,9 +141,9 @@ def cost_to_beat(search: Search, column: int) -> float:
 
 
 @inline
-def within_reach(search: Search, column: int, bound: float) -> bool:
-    """Whether an interval could hold a cut that wins or ties. The second slack covers the bound's rounding."""
-    return bound <= cost_to_beat(search, column) + 2 * search.slack
+def reach(search: Search, column: int) -> float:
+    """The highest bound of an interval that could hold a winner or a tie. The second slack covers its rounding."""
+    return cost_to_beat(search, column) + 2 * search.slack
 
 
 @step
