@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,8 @@ from tallyml.engines.spark.session import require_pyspark
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+PACKED_TYPES = ("tinyint", "smallint", "int", "bigint", "float", "double")
+FEWEST_PACKED = 4
 SPARSE = 0
 """The `type` field of a sparse vector."""
 
@@ -66,10 +69,16 @@ class SparkTable(Table):
         vectors = [alias for alias, _ in batcher.vectors.values()]
         # All rows decide, since a model may depend on this and must not depend on their order.
         batcher.sparse = any(not self.frame.where(_parts(alias)["type"] == SPARSE).isEmpty() for alias in vectors)
-        plain = dict.fromkeys([*batcher.columns.values(), *batcher.kept.values()])
-        frame = self.frame.select(*plain, *(_parts(alias).alias(alias) for alias in vectors))
+        plain = list(dict.fromkeys([*batcher.columns.values(), *batcher.kept.values()]))
+        packs = _packs(self.frame, plain)
+        packed = {alias for aliases in packs.values() for alias in aliases}
+        frame = self.frame.select(
+            *(alias for alias in plain if alias not in packed),
+            *(sql.array(*aliases).alias(pack) for pack, aliases in packs.items()),
+            *(_parts(alias).alias(alias) for alias in vectors),
+        )
         size = 2 * engine.block_bytes
-        batches = engine.read_frame(frame, lambda pieces: batcher.batches(pieces, size))
+        batches = engine.read_frame(frame, lambda pieces: batcher.batches(map(partial(_unpacked, packs), pieces), size))
         # The cache also fixes the order of the rows.
         return batches.cache() if None in wanted.values() else batches
 
@@ -80,6 +89,26 @@ def _alias(index: int) -> str:
 
 def _parts(alias: str) -> Column:
     return sql.unwrap_udt(sql.col(alias))
+
+
+def _packs(frame: DataFrame, aliases: list[str]) -> dict[str, list[str]]:
+    """Numeric columns by type. Spark converts one array to Arrow much faster than as many columns."""
+    type_of = dict(frame.dtypes)
+    packs = {name: [alias for alias in aliases if type_of[alias] == name] for name in PACKED_TYPES}
+    return {name: members for name, members in packs.items() if len(members) >= FEWEST_PACKED}
+
+
+def _unpacked(packs: dict[str, list[str]], piece: pa.RecordBatch) -> pa.RecordBatch:
+    columns, rows = dict(zip(piece.schema.names, piece.columns, strict=True)), piece.num_rows
+    for pack, aliases in packs.items():
+        values = columns.pop(pack).flatten().take(_transposing(rows, len(aliases)))
+        columns |= {alias: values.slice(index * rows, rows) for index, alias in enumerate(aliases)}
+    return pa.record_batch(columns) if packs else piece
+
+
+@lru_cache(len(PACKED_TYPES))
+def _transposing(rows: int, width: int) -> pa.Array:
+    return pa.array(np.arange(rows * width, dtype=np.int32).reshape(rows, width).T.ravel())
 
 
 def spark_table(data: DataFrame) -> SparkTable:

@@ -25,6 +25,8 @@ class Engine(ABC):
     """The bytes that the steering process may use."""
     task_memory: int
     """The bytes that one task may use."""
+    lone_threads: int = 1
+    """The threads that a task may use when it is the only one, as in `gather`."""
 
     def __init__(self) -> None:
         self.passes = 0

@@ -61,7 +61,7 @@ class ColumnarTable(Table):
         frames = engine.read(parts, partial(_frames, list(schema)))
         batches = frames.map(partial(_batch, schema, list(wanted), list(keep), self.options))
         # Decoding a local file again costs less than spilling it would.
-        fits = 4 * sum(stored.file.size for stored in self.files) < engine.memory // 4
+        fits = engine.holds(6 * sum(stored.file.size for stored in self.files))
         costly = fits or self.files[0].file.store is not None
         return batches.cache() if costly and None in wanted.values() else batches
 

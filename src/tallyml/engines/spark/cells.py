@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 
-CELL_BYTES = 2**18
-BATCH_CELLS = 16
+CELL_BYTES = 2**22
 SCHEMA = "key long, position long, last boolean, data binary"
 """Sorting by key and position undoes a shuffle: each object's cells are together again, and in order."""
 
@@ -31,22 +31,14 @@ def pickled(value: object) -> bytes:
 
 
 def to_cells(keyed: Iterable[tuple[int, object]]) -> Iterator[pa.RecordBatch]:
-    position = partition() << 32
+    positions = count(partition() << 32)
     for key, value in keyed:
         content = pa.py_buffer(pickled(value))
-        for start in range(0, len(content), CELL_BYTES * BATCH_CELLS):
-            data = content[start : start + CELL_BYTES * BATCH_CELLS]
-            edges = np.append(np.arange(0, len(data), CELL_BYTES), len(data)).astype(np.int32)
-            count = len(edges) - 1
-            yield pa.record_batch(
-                {
-                    "key": np.full(count, key, np.int64),
-                    "position": np.arange(position, position + count),
-                    "last": edges[1:] == len(content) - start,
-                    "data": pa.Array.from_buffers(pa.binary(), count, [None, pa.py_buffer(edges), data]),
-                }
-            )
-            position += count
+        for start in range(0, len(content), CELL_BYTES):
+            data = content[start : start + CELL_BYTES]
+            edges = pa.py_buffer(np.array([0, len(data)], np.int32))
+            cell = {"key": [key], "position": [next(positions)], "last": [start + len(data) == len(content)]}
+            yield pa.record_batch(cell | {"data": pa.Array.from_buffers(pa.binary(), 1, [None, edges, data])})
 
 
 def from_cells(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:

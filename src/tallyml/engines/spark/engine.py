@@ -51,10 +51,11 @@ class SparkEngine(Engine):
         """`memory` is for each process: the driver's Python, and every task."""
         super().__init__()
         self.spark = spark
-        found = resources.probe(spark)
+        found, settings = resources.probe(spark), partial(resources.setting, spark)
         self.workers = found.workers
         self.memory = memory or default_memory()
-        self.task_memory = memory or resources.task_memory(partial(resources.setting, spark), found)
+        self.task_memory = memory or resources.task_memory(settings, found)
+        self.lone_threads = resources.lone_threads(settings, found)
 
     def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
         count = max(1, min(len(parts), self.workers), math.ceil(len(parts) / PARTS_A_TASK))

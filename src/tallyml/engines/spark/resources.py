@@ -16,6 +16,8 @@ from tallyml.engines.spark.tasks import mapped, own_errors
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+Settings = Callable[[str], str | None]
+
 MB = 2**20
 LEAST_OVERHEAD = 384 * MB
 """What Spark gives an executor beside its heap, at the least."""
@@ -52,12 +54,25 @@ def setting(spark: SparkSession, name: str) -> str | None:
         return None
 
 
-def task_memory(get: Callable[[str], str | None], found: Probe) -> int:
+def _on_one_machine(get: Settings) -> bool:
+    return re.fullmatch(r"local(\[.*\])?", get("spark.master") or "") is not None
+
+
+def _task_cores(get: Settings) -> float:
+    return float(get("spark.task.cpus") or 1)
+
+
+def lone_threads(get: Settings, found: Probe) -> int:
+    """A local master's cores are all this session's. On a cluster, a task keeps to those that it was given."""
+    return min(found.workers, found.cores) if _on_one_machine(get) else max(1, int(_task_cores(get)))
+
+
+def task_memory(get: Settings, found: Probe) -> int:
     """Python runs outside the JVM's heap, so a task gets a part of what the executor has beside that."""
     master = get("spark.master")
     if master is None:
         return SERVERLESS_MEMORY // 2
-    if re.fullmatch(r"local(\[.*\])?", master):
+    if _on_one_machine(get):
         return max(LEAST_TASK_MEMORY, int(SHARE * found.free_memory / found.workers))
     factor = float(get("spark.executor.memoryOverheadFactor") or (0.4 if master.startswith("k8s") else 0.1))
     beside_heap = (
@@ -66,7 +81,7 @@ def task_memory(get: Callable[[str], str | None], found: Probe) -> int:
         or max(LEAST_OVERHEAD, factor * _size(get("spark.executor.memory") or "1g"))
     )
     cores = int(get("spark.executor.cores") or (1 if master.startswith(("yarn", "k8s")) else found.cores))
-    tasks = max(1, cores // float(get("spark.task.cpus") or 1))
+    tasks = max(1, cores // _task_cores(get))
     # The other half is for the interpreter and its libraries.
     return max(LEAST_TASK_MEMORY, int(beside_heap / tasks / 2))
 

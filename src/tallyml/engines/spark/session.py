@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import warnings
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,8 @@ def open_session(address: str) -> SparkSession:
     require_pyspark()
     from pyspark.sql import SparkSession
 
+    # PySpark warns of pandas versions on every job, and these jobs use no pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     builder = SparkSession.builder.appName("tallyml")
     if address.startswith("sc://"):
         builder = builder.remote(address)

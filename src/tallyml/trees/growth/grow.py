@@ -44,7 +44,7 @@ def grow(data: Dataset, policy: Policy) -> Draft:
     )
     blocks, engine = data.blocks.map(TreeBlock), data.blocks.engine
     if not engine.holds(job.rows * job.bytes_a_row) and job.rows <= _rows_that_fit(engine, job):
-        return blocks.gather(partial(_grow_here, job=job), "Growing")
+        return blocks.gather(partial(_grow_here, job=job, threads=engine.lone_threads), "Growing")
     return _grow(blocks, job)
 
 
@@ -150,14 +150,14 @@ class _Finish:
         return key, _grow_coded(rows, self.route.bins, job)
 
 
-def _grow_here(parts: list[TreeBlock], job: Job) -> Draft:
+def _grow_here(parts: list[TreeBlock], job: Job, threads: int = 1) -> Draft:
     """Within a task that holds all of a job's rows."""
     blocks = []
     while parts:
         count = 1 + int(np.searchsorted(np.cumsum([part.block.rows for part in parts]), BLOCK_ROWS))
         blocks.append(merged(parts[:count]))
         del parts[:count]
-    with LocalEngine(threads=1, memory=2**30, spill=False) as engine:
+    with LocalEngine(threads, memory=2**30, spill=False) as engine:
         return _grow(engine.hold(blocks), job)
 
 
