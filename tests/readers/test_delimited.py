@@ -72,7 +72,8 @@ def test_another_encoding_must_be_named(file, encoding):
     path = file("name,n\nZoë,1\n".encode(encoding))
     with pytest.raises(TallyError, match="--encoding"):
         read(path)
-    assert read(path, encoding=encoding) == {"name": ["Zoë"], "n": [1]}
+    packed = file(pa.compress(path.read_bytes(), "zstd", asbytes=True), "a.csv.zst")
+    assert read([path, packed], encoding=encoding) == {"name": ["Zoë"] * 2, "n": [1, 1]}
 
 
 @pytest.mark.parametrize(

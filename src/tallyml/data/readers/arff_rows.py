@@ -147,7 +147,7 @@ class _Cutter:
         counts = cells.list.len().to_numpy().astype(np.intp)
         if (trailing := ~sparse & (counts == width + 1) & body.str.ends_with(",").to_numpy()).any():
             counts -= trailing
-            cells = cells.list.slice(0, pl.Series(counts))
+            cells = cells.list.head(pl.lit(pl.Series(counts)))
         if (wrong := np.flatnonzero(~sparse & (counts != width))).size:
             raise TallyError(
                 f"{self.where(wrong[0])} has {counts[wrong[0]]:,} values, but {width:,} attributes are declared."

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tallyml.base.errors import TallyError, notify
 from tallyml.data.batch import Kind
 from tallyml.data.readers.chunks import Chunk, TextFile
-from tallyml.data.readers.delimited import Delimited, records_of
+from tallyml.data.readers.delimited import Delimited
+from tallyml.data.readers.dialect import records_of
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width, distinct_names, plain_name
 from tallyml.data.readers.options import Options
@@ -73,7 +74,7 @@ def _cases(source: TextFile, options: Options) -> Cases:
     first = next(records_of(_bare(head), separator, False, "\\"), None)
     if first is None:
         raise TallyError(f"{file} is empty.")
-    if len(first.cells) != len(names):
+    if len(first.cells) < len(names) or "".join(first.cells[len(names) :]).strip():
         raise NotDeclared(f"{beside} declares {len(names)} columns but {head.where(first.line)} has {len(first.cells)}")
     repeats_names = [cell.strip() for cell in first.cells[:-1]] == names[:-1]
     lines = head.data.splitlines(keepends=True)

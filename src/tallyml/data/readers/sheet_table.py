@@ -80,34 +80,41 @@ class SheetTable(Table):
 
     def _parser(self, kinds: dict[str, Kind | None], keep: Sequence[str]) -> Parser:
         first = self.sheets[0]
-        start, length, frame = first.head()
-        frame = _with_partition(frame.head(HEAD_ROWS), first.file)
-        columns = {column.name: column for column in frame}
-        texts = [column for column in columns.values() if column.dtype == pl.String]
-        raw = pl.concat([pl.Series(dtype=pl.String), *texts]).rechunk()
-        survey = Survey(raw, self.options)
-        head = {name: typed_evidence(column) for name, column in columns.items() if column.dtype != pl.String}
-        shape = (len(texts), frame.height)
-        cells = np.arange(len(raw)).reshape(shape)
-        gaps = survey.gaps[:-1].reshape(shape)
-        whole, plain = (
-            raw.str.strip_chars_start().cast(dtype, strict=False).is_not_null().to_numpy().reshape(shape)
-            for dtype in (pl.Int64, pl.Float64)
-        )
-        hints = {}
-        for index, column in enumerate(texts):
-            found = head[column.name] = survey.evidence(cells[index], Spot(0, start, length))
-            if not found.known or found.fitting(Kind.DATE) or not (plain[index] | gaps[index]).all():
-                continue
-            words = column.filter(gaps[index]).drop_nulls() if gaps[index].any() else ()
-            gap = next((word for word in words if word.strip()), None)
-            if (whole[index] | gaps[index]).all():
-                hints[column.name] = Hint(pl.Int64, gap)
-            elif found.counts[Kind.NUMERIC, Fit.FIRST] or self.options.decimal == ".":
-                hints[column.name] = Hint(pl.Float64, gap)
+        head, hints = _first_look(first, self.options)
         written = {*keep, *(name for name, kind in kinds.items() if kind in (Kind.CATEGORICAL, Kind.DATE))}
         hints = {name: hint for name, hint in hints.items() if name not in written}
         return Parser(kinds, list(keep), hints, head, first, self.declared, self.options)
+
+
+def _first_look(sheet: Sheet, options: Options) -> tuple[dict[str, Evidence], dict[str, Hint]]:
+    """The evidence of a sheet's first rows, and the columns that are plain numbers there."""
+    start, length, frame = sheet.head()
+    frame = _with_partition(frame.head(HEAD_ROWS), sheet.file)
+    columns = {column.name: column for column in frame}
+    texts = [column for column in columns.values() if column.dtype == pl.String]
+    raw = pl.concat([pl.Series(dtype=pl.String), *texts]).rechunk()
+    survey = Survey(raw, options)
+    head = {name: typed_evidence(column) for name, column in columns.items() if column.dtype != pl.String}
+    shape = (len(texts), frame.height)
+    cells = np.arange(len(raw)).reshape(shape)
+    gaps = survey.gaps[:-1].reshape(shape)
+    whole, plain = (
+        raw.str.strip_chars_start().cast(dtype, strict=False).is_not_null().to_numpy().reshape(shape)
+        for dtype in (pl.Int64, pl.Float64)
+    )
+    hints = {}
+    for index, column in enumerate(texts):
+        found = head[column.name] = survey.evidence(cells[index], Spot(0, start, length))
+        if not found.known or found.fitting(Kind.DATE) or not (plain[index] | gaps[index]).all():
+            continue
+        # Polars takes one spelling of a gap for each column.
+        words = column.filter(gaps[index]).drop_nulls() if gaps[index].any() else ()
+        gap = next((word for word in words if word.strip()), None)
+        if (whole[index] | gaps[index]).all():
+            hints[column.name] = Hint(pl.Int64, gap)
+        elif found.counts[Kind.NUMERIC, Fit.FIRST] or options.decimal == ".":
+            hints[column.name] = Hint(pl.Float64, gap)  # Only once the decimal point is beyond doubt.
+    return head, hints
 
 
 def _pieces(part: tuple[int, Sheet, Any]) -> Iterator[Piece]:
