@@ -26,7 +26,7 @@ def ydf_tree(data):
     import ydf
 
     learner = ydf.CartLearner(
-        label="y", max_depth=-1, min_examples=1, validation_ratio=0, min_vocab_frequency=1, num_threads=THREADS
+        label="y", max_depth=-1, min_examples=1, validation_ratio=0.0, min_vocab_frequency=1, num_threads=THREADS
     )
     return learner.train(data, verbose=0)
 
