@@ -82,7 +82,8 @@ def mixed(run):
     ours, model = run.time(lambda: exact_tree(X, y), warm=True)
     assert model.score(X, y) == 1
     pipeline = peers.encoded(DecisionTreeClassifier(criterion="entropy"))
-    times = {"scikit-learn": run.time(lambda: pipeline.fit(X, y))[0], "YDF": run.time(lambda: peers.ydf_tree(frame))[0]}
+    # YDF is left out: on these categories it takes several times as long as scikit-learn.
+    times = {"scikit-learn": run.time(lambda: pipeline.fit(X, y))[0]}
     run.report("full tree, mixed, from a data frame", ours, times, 5)
 
 

@@ -174,11 +174,14 @@ def test_a_run_of_whole_numbers_gets_a_notice():
         assert MRID4Classifier().fit(frame, "y").ignored_columns_ == []
 
 
-def test_past_the_limit_on_categories_an_identifier_is_still_told_from_a_category(monkeypatch):
-    monkeypatch.setattr("tallyml.base.limits.MAX_CATEGORIES", 20)
-    assert "name" in MRID4Classifier().fit(people(), "y").ignored_columns_
-    with pytest.raises(TallyError, match="'name' has more than 20 different values"):
-        MRID4Classifier().fit(pl.concat([people()] * 3), "y")
+def test_among_very_many_values_an_identifier_is_still_told_from_a_category(monkeypatch):
+    many = people(70_000)
+    assert MRID4Classifier(max_depth=1).fit(many, "y").ignored_columns_ == ["CustomerId", "name"]
+    repeated = pl.concat([many.select("name", "y")] * 2)
+    assert MRID4Classifier().fit(repeated, "y").get_n_leaves() == 70_000
+    monkeypatch.setattr("tallyml.base.limits.MAX_CATEGORIES", 69_999)
+    with pytest.raises(TallyError, match="'name' has more than 69,999 different values"):
+        MRID4Classifier().fit(repeated, "y")
 
 
 def test_rows_without_a_target_are_left_out_and_reported():

@@ -6,15 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tallyml import MRID4Classifier
+from tallyml import MRID4Classifier, TallyError
 from tallyml.estimators.classifiers import ESTIMATORS
 
+POLARS_FRAME = pl.DataFrame({"x": [1, None, 3], "text": list("pqp"), "y": list("abc")}).sort("text")
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values())
 
 
@@ -43,8 +45,11 @@ def fingerprint(seed):
 def fingerprint_of_a_frame(seed):
     X, y = table(500, seed)
     frame = pd.DataFrame({"x": X[:, 0], "text": np.where(X[:, 2] > 0, "up", "down"), "y": np.where(y, "yes", "no")})
-    model = MRID4Classifier().fit(frame, "y")
-    return model.fingerprint_, model.predict(frame).tolist()
+    models = [MRID4Classifier().fit(data, "y") for data in (frame, POLARS_FRAME)]
+    return [
+        (model.fingerprint_, model.predict(data).tolist())
+        for model, data in zip(models, (frame, POLARS_FRAME), strict=True)
+    ]
 
 
 @pytest.mark.parametrize("work", [fingerprint, fingerprint_of_a_frame])
@@ -52,6 +57,17 @@ def test_fitting_after_a_fork(work):
     expected = [work(seed) for seed in range(2)]
     with multiprocessing.get_context("fork").Pool(2) as pool:
         assert pool.map_async(work, range(2)).get(timeout=30) == expected
+
+
+def fingerprint_of_a_file(path):
+    return MRID4Classifier().fit(path, "y").fingerprint_
+
+
+def test_reading_a_file_after_a_fork_is_refused_where_it_would_hang(tmp_path):
+    POLARS_FRAME.write_csv(tmp_path / "table.csv")
+    fingerprint_of_a_file(tmp_path / "table.csv")
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(TallyError, match="spawn"):
+        pool.apply_async(fingerprint_of_a_file, [tmp_path / "table.csv"]).get(timeout=30)
 
 
 def test_fitting_and_predicting_from_several_threads_at_once():

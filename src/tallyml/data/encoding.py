@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
@@ -19,7 +19,6 @@ from tallyml.data.batch import (
     Kind,
     Labels,
     Numbers,
-    cells_of,
     narrowest_integer,
 )
 from tallyml.data.block import Block, Domain
@@ -27,6 +26,7 @@ from tallyml.data.schema import Column
 from tallyml.data.selection import Layout
 from tallyml.data.vocabulary import MISSING, UNSEEN, Vocabulary, spell
 
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?")
 LARGEST_INT64_FLOAT = float(2**63 - 1024)
 
 
@@ -67,7 +67,8 @@ class Encoder:
         if column.wide_integer or column.kind == Kind.DATE:
             return _as_integers(values) if column.wide_integer else _as_floats(values)
         if values.dtype == np.int64 and (storage is None or storage.kind == "f"):
-            values = _as_floats(values)
+            # Training has values past 2^53 here only if the column has decimals too, and so is one of floats.
+            values = _as_floats(values) if storage is None else np.where(values == GAP, np.nan, values)
         return values if storage is None else values.astype(storage, copy=False)
 
     def _in_place(self, index: int) -> bool:
@@ -100,13 +101,13 @@ def _numbers(cells: Cells, column: Column) -> Numbers:
     if isinstance(cells, Dates) and not cells.gaps().all():
         raise TallyError(f"Column {column.name!r} holds dates, but held numbers when the model was trained.")
     if isinstance(cells, Labels):
-        return _parsed(cells, column, "numbers")
+        return _parsed(cells, column)
     return cells
 
 
 def _dates(cells: Cells, column: Column) -> NDArray[np.int64]:
     if isinstance(cells, Labels):
-        cells = _parsed(cells, column, "dates")
+        cells = _parsed(cells, column)
     gaps = cells.gaps()
     if gaps.all():
         return np.full(len(gaps), GAP)
@@ -120,27 +121,37 @@ def _dates(cells: Cells, column: Column) -> NDArray[np.int64]:
     return np.where(gaps, GAP, ticks)
 
 
-def _parsed(labels: Labels, column: Column, what: str) -> Numbers:
+def _parsed(labels: Labels, column: Column) -> Numbers:
     """Text in a frame, where the model has numbers or dates."""
-    text = labels.values.cast(pl.Int8) if labels.values.dtype == pl.Boolean else labels.values
-    text = text.cast(pl.String).str.strip_chars().replace(["", "?"], None)
-    if what == "dates":
-        iso = text.str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00").str.replace("T", " ")
-        parsed = iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit=column.unit, strict=False)  # type: ignore[arg-type]
-    else:
-        parsed = text.cast(pl.Int64, strict=False)
-        if parsed.null_count() > text.null_count():
-            parsed = text.cast(pl.Float64, strict=False)
-    used = np.isin(np.arange(len(text)), labels.codes)
-    if len(wrong := text.filter(parsed.is_null() & text.is_not_null() & pl.Series(used))):
-        raise TallyError(
-            f"Column {column.name!r} must hold {what}, as it did when the model was trained, "
-            f"but holds {listed(wrong)}. Convert these values, or make them gaps."
-        )
-    cells = cells_of(parsed.extend_constant(None, 1))
-    assert isinstance(cells, Numbers)
-    cells.values = cells.values[labels.codes]
-    return cells
+    values = labels.listed()
+    parsed: list[Any] = [None] * (len(values) + 1)
+    for code in np.flatnonzero(np.bincount(labels.codes[labels.codes >= 0])).tolist():
+        text = values[code].strip() if isinstance(values[code], str) else str(values[code] + 0)
+        try:
+            if text not in ("", "?"):
+                parsed[code] = _date(text, column.unit) if column.unit else _number(text, column.wide_integer)
+        except ValueError:
+            raise TallyError(
+                f"Column {column.name!r} must hold {'dates' if column.unit else 'numbers'}, as it did when the model "
+                f"was trained, but holds {listed([text])}. Convert such values, or make them gaps."
+            ) from None
+    if not (column.unit or column.wide_integer):
+        return Numbers(np.array(parsed, np.float64)[labels.codes])
+    whole = np.array([GAP if value is None else value for value in parsed])[labels.codes]
+    return Dates(whole, column.unit) if column.unit else Numbers(whole)  # type: ignore[arg-type]
+
+
+def _date(text: str, unit: str) -> int:
+    if not ISO_DATE.fullmatch(text):
+        raise ValueError
+    return int(np.datetime64(text.removesuffix("Z"), unit).astype(np.int64))  # type: ignore[call-overload]
+
+
+def _number(text: str, wide: bool) -> float:
+    number = float(text)
+    if wide and text.lstrip("-").isdigit() and abs(int(text)) < 2**63:
+        return int(text)
+    return _as_integers(np.array([number])).item() if wide else number  # type: ignore[no-any-return]
 
 
 def _as_floats(values: NDArray[np.int64]) -> NDArray[Any]:

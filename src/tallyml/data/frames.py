@@ -6,24 +6,18 @@ import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.data.batch import FLOAT_EXACT, Batch, Cells, Kind, Numbers, cells_of
+from tallyml.data.arrays import PLAIN_TYPES, as_array, cells_of_array, is_instance, sliceable
+from tallyml.data.batch import FLOAT_EXACT, Batch, Kind
 from tallyml.data.table import Table, numbered_names
 from tallyml.engines.base import Blocks, Engine
 
-PLAIN_TYPES = {np.dtype(name) for name in ("f4", "f8", "i1", "u1", "i2", "i4", "i8")}
 FEWEST_SHARED_ROWS = 2**14
-
-Source = NDArray[Any] | pl.Series
 
 
 @dataclass(kw_only=True, eq=False)
@@ -35,7 +29,8 @@ class MemoryTable(Table):
     weights: NDArray[np.float64] | None = None
 
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
-        sources = {name: column_of(self.columns[name], name) for name in [*wanted, *keep] if name in self.columns}
+        assert not keep, "a caller who holds the data holds these columns already"
+        sources = {name: sliceable(self.columns[name], name) for name in wanted if name in self.columns}
         size = Batch(self.rows, (), matrix=self.matrix).nbytes + 8 * self.rows * len(sources)
         count = max(-(-size // engine.block_bytes), min(2 * engine.workers, self.rows // FEWEST_SHARED_ROWS), 1)
         length = max(1, -(-self.rows // count))
@@ -49,8 +44,8 @@ class MemoryTable(Table):
             )
             for start in range(0, self.rows, length)
         ]
-        batches = engine.hold(slices).map(partial(_batch, set(wanted), keep))
-        costly = any(isinstance(source, pl.Series) for source in sources.values())
+        batches = engine.hold(slices).map(_batch)
+        costly = not all(isinstance(source, np.ndarray) for source in sources.values())
         return batches.cache() if costly and None in wanted.values() else batches
 
 
@@ -58,7 +53,7 @@ class MemoryTable(Table):
 class _Slice:
     start: int
     rows: int
-    sources: dict[str, Source]
+    sources: dict[str, Any]
     matrix: Any
     weights: NDArray[np.float64] | None
 
@@ -69,19 +64,9 @@ def _rows_of(array: Any, start: int, stop: int) -> Any:
     return array[start:stop]
 
 
-def _batch(wanted: set[str], keep: Sequence[str], part: _Slice) -> Batch:
-    columns = {name: _cells(source) for name, source in part.sources.items() if name in wanted}
-    kept = pl.DataFrame({name: part.sources[name] for name in keep}) if keep else None
-    return Batch(part.rows, (part.start,), columns, part.matrix, part.weights, kept)
-
-
-def _cells(source: Source) -> Cells:
-    return cells_of(source) if isinstance(source, pl.Series) else Numbers(source)
-
-
-def _is(value: Any, module: str, name: str) -> bool:
-    """An instance check that does not import the module: nobody holds an instance if it is not loaded."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+def _batch(part: _Slice) -> Batch:
+    columns = {name: cells_of_array(source, name) for name, source in part.sources.items()}
+    return Batch(part.rows, (part.start,), columns, part.matrix, part.weights)
 
 
 def is_sparse(data: Any) -> bool:
@@ -89,86 +74,37 @@ def is_sparse(data: Any) -> bool:
 
 
 def is_spark_frame(data: Any) -> bool:
-    return _is(data, "pyspark.sql", "DataFrame")
-
-
-def column_of(values: Any, name: str) -> Source:
-    """One column of any library, as an array of plain numbers where that is free, else as a Polars series."""
-    if isinstance(values, pl.Series):
-        return values.alias(name)
-    if _is(values, "pandas", "Series") and not isinstance(values.dtype, np.dtype):
-        return _extension_column(values, name)
-    if hasattr(values, "__arrow_c_stream__") and not _is(values, "pandas", "Series"):
-        return pl.Series(name, values)
-    array = _unmasked(values)
-    if array.dtype.kind == "c":
-        raise TallyError(f"Complex data not supported: column {name!r} holds complex numbers.")
-    if array.dtype.kind in "OSTU":
-        return _object_column(array, name)
-    if array.dtype.kind in "mM" and np.datetime_data(array.dtype)[0] != "ns":
-        array = array.astype(f"{array.dtype.kind}8[us]")
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype == np.longdouble:
-        array = array.astype(np.float64)
-    return array if array.dtype in PLAIN_TYPES else pl.Series(name, array)
-
-
-def _unmasked(values: Any) -> NDArray[Any]:
-    if _is(values, "numpy.ma", "MaskedArray") and values.mask.any():
-        return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
-    array = np.asarray(values)
-    # NumPy would turn the numbers and NaNs of a mixed list into text.
-    return np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
-
-
-def _extension_column(series: Any, name: str) -> Source:
-    try:
-        return pl.from_pandas(series.rename(name))  # type: ignore[no-any-return]
-    except (
-        TypeError,
-        ValueError,
-        pl.exceptions.PolarsError,
-    ):  # Intervals, periods, sparse arrays and the like.
-        return _object_column(series.to_numpy(object, na_value=None), name)
-
-
-def _object_column(array: NDArray[Any], name: str) -> Source:
-    if array.dtype.kind in "SU":
-        return pl.Series(name, np.char.decode(array) if array.dtype.kind == "S" else array)
-    values = array.tolist()
-    if set(map(type, values)) <= {str, type(None)}:
-        return pl.Series(name, values, pl.String)
-    gaps = [getattr(sys.modules.get("pandas"), gap, None) for gap in ("NA", "NaT")]
-    plain = (value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value for value in values)
-    values = [None if v is gaps[0] or v is gaps[1] or (type(v) is float and v != v) else v for v in plain]
-    kinds = set(map(type, values)) - {type(None)}
-    if any(issubclass(kind, list | dict | set | np.ndarray) for kind in kinds):
-        raise TallyError(f"Column {name!r} holds lists or other collections. Leave it out, or flatten it.")
-    if all(issubclass(kind, date) for kind in kinds) or all(
-        issubclass(kind, Real) or kind.__name__ == "Decimal" for kind in kinds
-    ):
-        return pl.Series(name, values, strict=False)
-    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+    return is_instance(data, "pyspark.sql", "DataFrame")
 
 
 def table_of(data: Any) -> MemoryTable:
     if is_sparse(data):
         return _sparse_table(data)
-    if isinstance(data, pl.LazyFrame):
+    if is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
-    if _is(data, "pandas", "DataFrame"):
+    if is_instance(data, "pandas", "DataFrame"):
         named = any(isinstance(name, str) for name in data.columns)
-        names = [str(name) for name in data.columns] if named else numbered_names(data.shape[1])
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise TallyError(f"More than one column is named {listed(repeated)}. Rename them.")
-        columns = dict(zip(names, (series for _, series in data.items()), strict=True))
-        return MemoryTable(names=names, named=named, rows=len(data), columns=columns)
+        return _frame_table(list(data.columns) if named else None, [series for _, series in data.items()], len(data))
+    if is_instance(data, "polars", "DataFrame"):
+        return _frame_table(data.columns, data.get_columns(), len(data))
     if isinstance(data, Mapping):
-        data = pl.DataFrame({str(name): column_of(values, str(name)) for name, values in data.items()})
+        if len(lengths := set(map(len, data.values()))) > 1:
+            raise TallyError(f"The columns have different lengths: {listed(sorted(lengths))}. Make them equal.")
+        return _frame_table(list(data), list(data.values()), max(lengths, default=0))
     if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", (0, 0))) == 2:
-        frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-        return MemoryTable(names=frame.columns, rows=frame.height, columns=frame.to_dict())
-    return _array_table(_unmasked(data))
+        import pyarrow as pa
+
+        arrow = pa.table(data)
+        return _frame_table(arrow.column_names, arrow.columns, len(arrow))
+    return _array_table(as_array(data))
+
+
+def _frame_table(given: list[Any] | None, columns: list[Any], rows: int) -> MemoryTable:
+    names = numbered_names(len(columns)) if given is None else [str(name) for name in given]
+    if len(set(names)) < len(names):
+        repeated = (name for name, count in Counter(names).items() if count > 1)
+        raise TallyError(f"More than one column is named {listed(repeated)}. Rename them.")
+    return MemoryTable(names=names, named=given is not None, rows=rows, columns=dict(zip(names, columns, strict=True)))
 
 
 def _array_table(array: NDArray[Any]) -> MemoryTable:

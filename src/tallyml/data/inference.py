@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tallyml.base import limits
 from tallyml.base.errors import TallyError, listed, notify
@@ -14,11 +14,11 @@ from tallyml.data.batch import FLOAT_EXACT, Kind, narrowest_integer
 from tallyml.data.profile import ColumnProfile, MatrixProfile, Profile, named_as_identifier
 from tallyml.data.schema import Column, Label
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import UNSEEN, Tally, categories_of, lookalikes, spell
+from tallyml.data.vocabulary import NUMBER, UNSEEN, WHOLE, Tally, categories_of, lookalikes, spell
 
 FEWEST_ROWS_TO_JUDGE = 50
 """In a smaller table, any column may look like an identifier."""
-ALL_GAPS, IDENTIFIER, NOT_CHOSEN = "all gaps", "identifier", "not chosen"
+ALL_GAPS, IDENTIFIER, NOT_CHOSEN, TOO_MANY = "all gaps", "identifier", "not chosen", "too many values"
 
 
 @dataclass(slots=True)
@@ -51,22 +51,19 @@ def infer_column(name: str, found: ColumnProfile, table: Table, rows: int, chose
     judge = table.inferred and not chosen and rows >= FEWEST_ROWS_TO_JUDGE
     if found.kind == Kind.CATEGORICAL:
         assert found.tally
-        values, counts = found.tally.result()
-        if judge and values.dtype == pl.String and counts.sum() < 2 * len(counts):
-            if _measurements(values):
+        counts = found.tally.counts
+        if judge and _scattered(counts) and isinstance(next(iter(counts)), str):
+            if _measurements(counts):
                 return Finding(Column(name, Kind.NUMERIC), found.missing, np.dtype(np.float64))
             return left_out(name, IDENTIFIER, found.missing)
         if found.tally.sampled:
-            raise TallyError(
-                f"Column {name!r} has more than {limits.MAX_CATEGORIES:,} different values, the limit for a "
-                "categorical column. Leave it out, or group its values."
-            )
+            return left_out(name, TOO_MANY)
         return categorical(name, _categories(name, found.tally, table.fold_case), found.missing)
     if found.kind == Kind.DATE:
         column = Column(name, Kind.DATE, wide_integer=True, unit=min(found.units))
         return Finding(column, found.missing, np.dtype(np.int64))
     suspect = judge and found.whole and not found.missing and named_as_identifier(name)
-    if suspect and found.tally and found.tally.result()[1].max() == 1:
+    if suspect and found.tally and max(found.tally.counts.values()) == 1:
         return left_out(name, IDENTIFIER, 0)
     if judge and found.consecutive(rows):
         notify(
@@ -75,20 +72,18 @@ def infer_column(name: str, found: ColumnProfile, table: Table, rows: int, chose
     return _numeric(name, found)
 
 
-def _measurements(values: pl.Series) -> bool:
+def _scattered(counts: dict[Any, int]) -> bool:
+    return sum(counts.values()) < 2 * len(counts)
+
+
+def _measurements(values: Iterable[str]) -> bool:
     """Whether text holds decimal numbers and blanks, as pandas leaves a column with a blank cell."""
-    cells = values.str.strip_chars()
-    numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
-    return not numbers.has_nulls() and bool((numbers % 1 != 0).any())
+    cells = [cell for cell in map(str.strip, values) if cell]
+    return all(map(NUMBER.fullmatch, cells)) and not all(map(WHOLE.fullmatch, cells)) and any("." in c for c in cells)
 
 
 def _numeric(name: str, found: ColumnProfile) -> Finding:
-    wide = max(-found.low, found.high) > FLOAT_EXACT
-    if wide and not found.whole:
-        raise TallyError(
-            f"Column {name!r} holds both decimals and whole numbers past 2^53, which no one type keeps exact. "
-            "Store it as floats or as integers throughout, or leave it out."
-        )
+    wide = found.whole and max(-found.low, found.high) > FLOAT_EXACT
     dtypes = [dtype for dtype in found.dtypes if dtype.kind == "f"]
     if found.low <= found.high:
         dtypes.append(narrowest_integer(found.low, found.high))
@@ -111,9 +106,7 @@ def infer_matrix_column(name: str, position: int, found: MatrixProfile, table: T
 
 
 def _categories(name: str, tally: Tally, fold_case: bool) -> list[str]:
-    values, counts = tally.result()
-    spelled = values.to_list() if values.dtype == pl.String else map(spell, values.to_list())
-    categories = categories_of(dict(zip(spelled, counts.tolist(), strict=True)), fold_case)
+    categories = categories_of({spell(value): count for value, count in tally.counts.items()}, fold_case)
     _report_lookalikes(name, categories)
     return categories
 
@@ -129,13 +122,12 @@ def _report_lookalikes(name: str, values: list[str]) -> None:
 def infer_classes(target: str, profile: Profile, table: Table, declared_categorical: bool) -> list[Label]:
     if target in table.declared:
         return list(table.declared[target])
-    values, counts = profile.classes.result()
-    rows = int(counts.sum())
-    if values.dtype.is_numeric() and not declared_categorical:
-        fractions = values.filter(values % 1 != 0).sort()
-        scattered = table.inferred and rows >= FEWEST_ROWS_TO_JUDGE and rows < 2 * len(values)
-        if len(fractions) or scattered:
-            examples = listed(fractions if len(fractions) else values.sort(), 3)
+    counts = profile.classes.counts
+    values = sorted(counts)
+    if type(values[0]) in (int, float) and not declared_categorical:
+        fractions = [value for value in values if value % 1 != 0]
+        if fractions or (table.inferred and sum(counts.values()) >= FEWEST_ROWS_TO_JUDGE and _scattered(counts)):
+            examples = listed(fractions or values, 3)
             raise TallyError(
                 f"The target {target!r} holds continuous numbers ({examples}), "
                 "and a classifier needs classes. Choose another target or group the numbers into ranges; if each "
@@ -146,9 +138,7 @@ def infer_classes(target: str, profile: Profile, table: Table, declared_categori
             f"The target {target!r} has more than {limits.MAX_CLASSES:,} classes, which is the limit. "
             "Choose another target, or group its values."
         )
-    if values.dtype != pl.String:
-        return sorted(values.to_list())
-    tally = dict(zip(values.to_list(), counts.tolist(), strict=True))
-    classes = categories_of(tally, True) if table.fold_case else list(tally)
-    _report_lookalikes(target, classes)
-    return [*sorted(classes)]
+    if isinstance(values[0], str):
+        values = sorted(categories_of(counts, True)) if table.fold_case else values
+        _report_lookalikes(target, values)
+    return values

@@ -36,10 +36,8 @@ def inspect(table: Table, target: str, engine: Engine) -> Inspection:
         _described(finding, profiles.get(finding.column.name), finding.column.name == target)
         for finding in survey.findings
     ]
-    values, counts = survey.profile.classes.result()
-    ranked = sorted(
-        zip(map(spell, values.to_list()), counts.tolist(), strict=True), key=lambda item: (-item[1], item[0])
-    )
+    counts = survey.profile.classes.counts
+    ranked = sorted(((spell(value), count) for value, count in counts.items()), key=lambda item: (-item[1], item[0]))
     return Inspection(survey.rows, columns, target, dict(ranked) if len(ranked) <= MOST_CLASSES_SHOWN else None)
 
 
@@ -57,13 +55,12 @@ def _described(finding: Finding, profile: ColumnProfile | None, is_target: bool)
 
 def looks_like_codes(name: str, tally: Tally) -> bool:
     """Whether a column's whole numbers are few, and either named as codes or scattered as measurements are not."""
-    series, counts = tally.result()
+    values, counts = np.array(sorted(tally.counts.items())).T
     if len(counts) < 3 or counts.sum() < max(FEWEST_ROWS_TO_JUDGE, 5 * len(counts)):
         return False
     if words_of(name) & CODE_WORDS:
         return True
-    order = series.arg_sort().to_numpy()
-    steps, shares = np.diff(series.to_numpy()[order]), counts[order] / counts.sum()
+    steps, shares = np.diff(values), counts / counts.sum()
     apart = steps > np.gcd.reduce(steps)
     # The rise and fall of the histogram: one smooth hump comes to twice its height, and each spike adds its own.
     roughness = shares[0] + shares[-1] + np.where(apart, shares[1:] + shares[:-1], np.abs(np.diff(shares))).sum()

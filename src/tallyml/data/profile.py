@@ -14,7 +14,7 @@ from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_CLASSES
 from tallyml.data.batch import GAP, Batch, Cells, Dates, Kind, Labels
 from tallyml.data.selection import Layout, Usable
-from tallyml.data.vocabulary import Tally
+from tallyml.data.vocabulary import SAMPLED_VALUES, Tally
 from tallyml.data.weights import exact_sums
 
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
@@ -68,13 +68,13 @@ class ColumnProfile:
         return high - low + 1 == rows and self.powers == ((low + high) * rows // 2 % 2**64, squares % 2**64)
 
 
-def profile_column(cells: Cells, categorical: bool, tallied: bool) -> ColumnProfile:
+def profile_column(cells: Cells, categorical: bool, tallied: bool, most_values: int) -> ColumnProfile:
     gaps = cells.gaps()
     profile = ColumnProfile(int(np.count_nonzero(gaps)))
     if profile.missing == len(gaps):
         return profile
     if categorical or isinstance(cells, Labels):
-        profile.kind, profile.tally = Kind.CATEGORICAL, Tally(cells)
+        profile.kind, profile.tally = Kind.CATEGORICAL, Tally(cells, most_values)
         return profile
     profile.kind, profile.dtypes, profile.powers = Kind.NUMERIC, {cells.values.dtype}, None
     if isinstance(cells, Dates):
@@ -168,6 +168,7 @@ class Profiler:
     tallied: set[str]
     counted: str | None
     """Without `usable`, the column whose values to count as the classes."""
+    most_values: int = SAMPLED_VALUES
 
     def __call__(self, batch: Batch) -> Profile:
         profile = Profile(input_rows=batch.rows)
@@ -182,7 +183,9 @@ class Profiler:
         profile.rows[batch.place] = batch.rows
         for name in self.names:
             cells = self.layout.cells(batch, name)
-            profile.columns[name] = profile_column(cells, name in self.categorical, name in self.tallied)
+            profile.columns[name] = profile_column(
+                cells, name in self.categorical, name in self.tallied, self.most_values
+            )
         if batch.matrix is not None:
             profile.matrix = MatrixProfile.of(batch.matrix)
         return profile

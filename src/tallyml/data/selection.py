@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
@@ -30,7 +29,7 @@ class Layout:
         else:
             values = batch.matrix[:, [self.position[name]]].toarray().ravel()
         if name in self.declared:
-            return Labels(np.nan_to_num(values, nan=-1).astype(np.int32), pl.Series(self.declared[name]))
+            return Labels(np.nan_to_num(values, nan=-1).astype(np.int32), self.declared[name])
         return Numbers(values)
 
 

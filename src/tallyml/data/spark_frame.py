@@ -18,8 +18,9 @@ from pyspark.sql import Column, types
 from pyspark.sql import functions as sql
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.data.batch import Batch, Kind, cells_of
+from tallyml.data.batch import Batch, Kind
 from tallyml.data.block import spread
+from tallyml.data.series import cells_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 from tallyml.engines.spark.cells import partition

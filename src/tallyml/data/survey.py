@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from tallyml.base import limits
 from tallyml.base.errors import TallyError
@@ -60,6 +61,17 @@ class Survey:
         found = {
             name: self._infer(name, name in chosen or name in self.categorical or name == counted) for name in names
         }
+        if crowded := [name for name, finding in found.items() if finding.left_out == inference.TOO_MANY]:
+            # Only now that they are known to be no identifiers are their values worth the memory.
+            again = replace(profiler, names=crowded, most_values=limits.MAX_CATEGORIES)
+            self.profile.columns |= (self.batches.reduce(again, Profile.add, "Listing categories") or Profile()).columns
+            for name in crowded:
+                found[name] = self._infer(name, chosen=True)
+                if found[name].left_out:
+                    raise TallyError(
+                        f"Column {name!r} has more than {limits.MAX_CATEGORIES:,} different values, the limit for a "
+                        "categorical column. Leave it out, or group its values."
+                    )
         self.findings = [
             found.get(name) or inference.left_out(name, inference.NOT_CHOSEN)
             for name in table.names

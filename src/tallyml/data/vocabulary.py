@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import re
 import unicodedata
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from tallyml.base import limits
-from tallyml.data.batch import Cells, Dates, Labels, labels_of
+from tallyml.base.hashing import scramble
+from tallyml.data.batch import Cells, Dates, Labels
 from tallyml.data.schema import Label
 
 MISSING = -1
 UNSEEN = -2
 SAMPLED_VALUES = 2**16
+HASHES = 2**32
 WHOLE = re.compile(r"(-?\d+)(\.0*)?")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -37,7 +39,7 @@ def plain(value: Any) -> Label:
 
 def loosely(text: str) -> str:
     """What is left of a value without its letter case, outer spaces and, for a whole number, its ".0"."""
-    text = unicodedata.normalize("NFC", text).strip().casefold()
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().casefold()
     return whole[1] if (whole := WHOLE.fullmatch(text)) else text
 
 
@@ -49,56 +51,73 @@ def as_labels(cells: Cells) -> Labels:
     if values.dtype.kind != "f" and len(values) and not isinstance(cells, Dates):
         low, high = int(values.min()), int(values.max())
         if high - low < 128 and low > -(2**62):
-            return Labels((values - values.dtype.type(low)).astype(np.int8), pl.Series(range(low, high + 1)))
-    series = pl.Series(values).set(pl.Series(cells.gaps()), None)
+            return Labels((values - values.dtype.type(low)).astype(np.int8), list(range(low, high + 1)))
+    known = ~cells.gaps()
+    codes = np.full(len(values), MISSING, np.int32)
+    distinct, codes[known] = np.unique(values[known], return_inverse=True)
     if isinstance(cells, Dates):
-        moments = series.cast(pl.Datetime(cells.unit)).dt.to_string("%F %T%.f")
-        return labels_of(moments.str.strip_suffix(" 00:00:00"))
-    return labels_of(series.cast(pl.Float64 if values.dtype.kind == "f" else pl.Int64))
+        return Labels(codes, [spell_date(moment) for moment in distinct.view(f"datetime64[{cells.unit}]")])
+    return Labels(codes, (distinct + 0).tolist())  # Adding zero turns -0.0 into 0.0.
+
+
+def spell_date(moment: np.datetime64) -> str:
+    return str(np.datetime_as_string(moment, "auto")).replace("T", " ")
 
 
 class Tally:
     """How many rows have each value of a column. Tallies add up to the same result in any order.
 
-    Past the limit on categories it keeps only the values with the lowest hashes. That is a fair sample,
-    enough to tell an identifier, and it too is the same in any order.
+    Past `most` values it keeps only those whose hash lies under a ceiling. That is a fair sample, enough
+    to tell an identifier in little memory, and it too is the same in any order.
     """
 
-    def __init__(self, cells: Cells | None = None) -> None:
-        self._parts: list[tuple[pl.Series, NDArray[np.int64]]] = []
-        self._pending = 0
-        self.sampled = False
+    def __init__(self, cells: Cells | None = None, most: int = SAMPLED_VALUES) -> None:
+        self._counts: dict[Any, int] = {}
+        self._most, self._ceiling, self._floats = most, HASHES, False
         if cells is not None:
             labels = as_labels(cells)
-            counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.values) + 1)[1:]
-            self._parts += [(labels.values, counts)] * bool(counts.any())
+            values = labels.listed()
+            counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(values) + 1)[1:].tolist()
+            self._counts = dict(compress(zip(values, counts, strict=True), counts))
+            self._floats = bool(self._counts) and isinstance(values[0], float)
+            self._thin(HASHES)
+
+    @property
+    def sampled(self) -> bool:
+        return self._ceiling < HASHES
+
+    @property
+    def counts(self) -> dict[Any, int]:
+        """In no order. If any batch held the values as floats, all are floats."""
+        return {float(value): count for value, count in self._counts.items()} if self._floats else self._counts
 
     def add(self, other: Tally) -> Tally:
-        self._parts += other._parts
-        self._pending += sum(len(counts) + 16 for _, counts in other._parts)
-        self.sampled |= other.sampled
-        if self._parts and self._pending > max(4096, len(self._parts[0][1])):
-            self._compact()
+        other._thin(self._ceiling)
+        self._thin(other._ceiling)
+        for value, count in other._counts.items():
+            self._counts[value] = self._counts.get(value, 0) + count
+        self._floats |= other._floats
+        self._thin(self._ceiling)
         return self
 
-    def _compact(self) -> None:
-        if len(self._parts) > 1:
-            frames = [pl.DataFrame({"value": values, "rows": counts}) for values, counts in self._parts]
-            summed = pl.concat(frames, how="vertical_relaxed").group_by("value").sum()
-            self._parts = [(summed["value"], summed["rows"].to_numpy())]
-        values, counts = self._parts[0]
-        used = np.flatnonzero(counts)
-        self.sampled |= len(used) > limits.MAX_CATEGORIES
-        if self.sampled:
-            used = used[np.argsort(values.hash(0).to_numpy()[used])[:SAMPLED_VALUES]]
-        self._parts, self._pending = [(values if len(used) == len(values) else values[used], counts[used])], 0
+    def _thin(self, ceiling: int) -> None:
+        if ceiling < self._ceiling or len(self._counts) > self._most:
+            hashes = _hashes(list(self._counts))
+            self._ceiling = min(self._ceiling, ceiling)
+            while np.count_nonzero(hashes < self._ceiling) > self._most:
+                self._ceiling //= 2
+            self._counts = dict(compress(self._counts.items(), (hashes < self._ceiling).tolist()))
 
-    def result(self) -> tuple[pl.Series, NDArray[np.int64]]:
-        """The values that occur, in no order, and their counts."""
-        if not self._parts:
-            return pl.Series(dtype=pl.String), np.zeros(0, np.int64)
-        self._compact()
-        return self._parts[0]
+
+def _hashes(values: list[Any]) -> NDArray[np.int64]:
+    """32 bits for each value, the same in every process."""
+    if values and isinstance(values[0], str):
+        bits = np.fromiter(map(zlib.crc32, map(str.encode, values)), np.uint64, len(values))
+    else:
+        numbers = np.array(values)
+        whole = np.nan_to_num(numbers).clip(-(2**62), 2**62).astype(np.int64)
+        bits = whole.view(np.uint64) + (numbers - whole).astype(np.float64).view(np.uint64)
+    return (scramble(bits) >> 32).astype(np.int64)
 
 
 def lookalikes(values: Iterable[str]) -> list[list[str]]:
@@ -152,5 +171,5 @@ class Vocabulary:
 
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:
         labels = as_labels(cells)
-        table = np.array([*map(self.code, labels.values.to_list()), MISSING], dtype)
+        table = np.array([*map(self.code, labels.listed()), MISSING], dtype)
         return table.take(labels.codes)

@@ -23,7 +23,7 @@ ClassWeight = Mapping[Any, float] | str | None
 
 def exact_sums(labels: Labels, weights: NDArray[np.float64] | None) -> Counter[Any]:
     """Each class's weight as a fraction with no rounding: a float sum would depend on the rows' order."""
-    values = labels.values.to_list()
+    values = labels.listed()
     if weights is None:
         return +Counter(dict(zip(values, np.bincount(labels.codes, minlength=len(values)).tolist(), strict=True)))
     mantissas, exponents = np.frexp(weights)

@@ -9,6 +9,7 @@ import numpy as np
 from tallyml.data.batch import Kind
 from tallyml.data.keys import HIGHEST, numbers_of
 from tallyml.data.schema import Column
+from tallyml.data.vocabulary import spell_date
 from tallyml.trees.model import TreeModel
 
 Threshold = int | float | np.datetime64
@@ -56,5 +57,5 @@ def _threshold(key: int, column: Column) -> Threshold:
 def spell_threshold(threshold: Threshold) -> str:
     """With every digit that it has, so that what is shown is what runs."""
     if isinstance(threshold, np.datetime64):
-        return str(np.datetime_as_string(threshold, "auto")).replace("T", " ")
+        return spell_date(threshold)
     return repr(threshold).removesuffix(".0")

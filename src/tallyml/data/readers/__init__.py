@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
+from tallyml.base.errors import TallyError
 from tallyml.data.readers.files import find_files
 from tallyml.data.readers.formats import open_table
 from tallyml.data.readers.labels import find_labels
@@ -50,6 +52,7 @@ def read_table(
         labels: The label columns of multi-label data, or the MULAN XML file that names them.
         spark: A Spark session, whose executors then read the files.
     """
+    _refuse_after_fork()
     gaps = tuple(str(value).strip() for value in _several(missing))
     options = Options(separator, header, encoding, gaps, format, sheet, decimal, date_format)
     table = open_table(find_files(map(os.fspath, _several(source))), options)
@@ -60,6 +63,19 @@ def read_table(
     table.fold_case = fold_case
     table.spark = spark
     return table
+
+
+@cache
+def _first_reader() -> int:
+    return os.getpid()
+
+
+def _refuse_after_fork() -> None:
+    if _first_reader() != os.getpid():
+        raise TallyError(
+            "This process is a fork of one that has read files, and the threads of Polars, which parses them, do not "
+            "survive a fork: it would hang. Start processes with 'spawn', or pass a frame or an array."
+        )
 
 
 def _several(values: Any) -> list[Any]:

@@ -12,12 +12,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.data.batch import GAP, Cells, Dates, Kind, Labels, labels_of
+from tallyml.data.batch import GAP, Cells, Dates, Kind, Labels
 from tallyml.data.readers.arff_header import QUOTED, Attribute, unquoted
 from tallyml.data.readers.chunks import Chunk, read_plain_csv
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sparse import check_distinct
 from tallyml.data.readers.spellings import GAP_WORDS, dates_by_format
+from tallyml.data.series import labels_of
 
 WEIGHT = r"(?:\s*,\s*|\s+|\})\{\s*[^\s{}',\"]+\s*\}$"
 COMMENT_LINE = re.compile(rb"\n%[^\n]*")

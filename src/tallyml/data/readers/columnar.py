@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tallyml.base.errors import TallyError
-from tallyml.data.batch import Batch, Kind, cells_of
+from tallyml.data.batch import Batch, Kind
 from tallyml.data.readers.chunks import BLOCKS_A_SPAN
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width, matched_names, with_partitions
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import BATCH_ROWS
+from tallyml.data.series import cells_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
-from tallyml.data.batch import Batch, Kind, cells_of
+from tallyml.data.batch import Batch, Kind
 from tallyml.data.readers.chunks import Chunk, TextFile, read_chunks
 from tallyml.data.readers.files import File
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sparse import check_distinct, sparse_matrix
+from tallyml.data.series import cells_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 

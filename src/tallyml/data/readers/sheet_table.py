@@ -16,12 +16,13 @@ import numpy as np
 import polars as pl
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.data.batch import Batch, Kind, Labels, cells_of, labels_of
+from tallyml.data.batch import Batch, Kind, Labels
 from tallyml.data.readers.files import File
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import HEAD_ROWS, Hint, Sheet, as_text
 from tallyml.data.readers.survey import Evidence, Fit, Reading, Spot, Survey, typed_evidence
 from tallyml.data.readers.verdicts import check, choose_readings, remark
+from tallyml.data.series import cells_of, labels_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 

@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallyml.data.batch import GAP, Cells, Dates, Kind, Labels, Numbers, cells_of, labels_of
+from tallyml.data.batch import GAP, Cells, Dates, Kind, Labels, Numbers
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.spellings import GAP_WORDS, cleaned, read_dates, read_numbers
+from tallyml.data.series import cells_of, labels_of
 
 TYPED = (Kind.NUMERIC, Kind.DATE)
 EXAMPLES = 6

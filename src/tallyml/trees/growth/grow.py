@@ -24,7 +24,7 @@ from tallyml.trees.growth.tuning import tuning
 from tallyml.trees.rules import Policy, rules_of
 
 Integers = NDArray[np.int64]
-CACHE_ROWS = 2**16
+CACHE_ROWS = 2**15
 """A node of up to so many rows stays in the processor's cache while it is grown."""
 FEWEST_TASK_CELLS = 2**18
 BLOCK_ROWS = 2**17

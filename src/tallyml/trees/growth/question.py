@@ -26,7 +26,7 @@ from tallyml.trees.search.opening import (
 )
 from tallyml.trees.search.scan import resume, scan
 from tallyml.trees.search.sorting import shift_for
-from tallyml.trees.search.state import OPEN_FIELDS, Search, begin, make_room, new_search
+from tallyml.trees.search.state import CHUNK, OPEN_FIELDS, Search, begin, make_room, new_search
 
 Integers = NDArray[np.int64]
 ROWS_A_PART = 256
@@ -84,8 +84,7 @@ class Question:
         found.size = answer.n_items
         for name, pieces in zip(ITEM_FIELDS, zip(*answer.items, strict=True), strict=False):
             setattr(found, name, np.concatenate(pieces))
-        make_room(search, len(answer.parts))
-        make_room(search, len(answer.parts) + answer.n_items, intervals=False)
+        make_room(search, len(answer.parts) + self._request.size + answer.n_items // CHUNK)
         bench = new_workbench(answer.n_items, self._request.size, search.rules.n_classes)
         low, high, counts = (answer.parts[:, columns].flatten() for columns in (0, 1, slice(2, None)))
         _learn(search, self._request, found, bench, low, high, counts)

@@ -149,7 +149,6 @@ def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
     items = len(members.codes) if members.values.sparse else max(rows, min(rows * bins.n_columns, 2**16))
     search = new_search(rules, bins)
     make_room(search, min(n_bins, len(members.codes) + 2 * bins.n_columns))
-    make_room(search, n_bins + len(members.codes), intervals=False)
     lend_scratch(members, rows)
     return Grower(
         members=members,

@@ -15,6 +15,8 @@ from tallyml.trees.rules import C45, GAIN_RATIO, TIE, Rules, cost_of, term
 CHUNK = 256
 """The most groups of values that one scan takes."""
 NO_SIDE = -1
+SPARE_CUTS = 2**15
+"""For scans of single values, which leave a cut only where they reach the best so far."""
 
 CUT_FIELDS = ("cut_column", "cut_cost", "cut_fence", "cut_side", "cut_left", "cut_right", "cut_spread")
 OPEN_FIELDS = (
@@ -48,6 +50,7 @@ class Search(Struct):
     column_cut: I64
     # The cuts.
     n_cuts: int
+    cut_capacity: int
     cut_column: I32
     cut_cost: F64
     cut_fence: I64
@@ -104,13 +107,13 @@ def new_search(rules: Rules, bins: Bins) -> Search:
     )
 
 
-def make_room(search: Search, groups: int, intervals: bool = True) -> None:
-    """Room for what scans of so many more groups could record. Memory that they leave unused is never touched."""
+def make_room(search: Search, groups: int) -> None:
+    """Room for what scans of so many more groups could record."""
     lanes = 2  # Gaps may be tried on both sides.
-    search.enlarge(search.n_cuts + lanes * groups, *CUT_FIELDS)
-    if intervals:
-        search.enlarge(search.n_open + lanes * groups, *OPEN_FIELDS)
-        search.enlarge((search.n_open + lanes * groups) * 2 * search.rules.n_classes, "open_counts")
+    search.cut_capacity = search.n_cuts + lanes * groups + SPARE_CUTS
+    search.enlarge(search.cut_capacity, *CUT_FIELDS)
+    search.enlarge(search.n_open + lanes * groups, *OPEN_FIELDS)
+    search.enlarge((search.n_open + lanes * groups) * 2 * search.rules.n_classes, "open_counts")
 
 
 @step
@@ -152,6 +155,10 @@ def offer(search: Search, cost: float, fence: int, left: int, right: int, spread
     column, at = search.column, search.n_cuts
     if cost > cost_to_beat(search, column) + search.slack:
         return
+    if at == search.cut_capacity:  # Full of ties. One can give way, so long as the lowest cost stays listed.
+        if cost >= cost_to_beat(search, column):
+            return
+        at -= 1
     search.best, search.column_best[column] = min(search.best, cost), min(search.column_best[column], cost)
     search.cut_column[at], search.cut_cost[at], search.cut_fence[at] = column, cost, fence
     search.cut_side[at], search.cut_left[at], search.cut_right[at] = search.side, left, right
