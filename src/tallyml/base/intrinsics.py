@@ -25,9 +25,10 @@ def _instruction(signature: Any, emit: Callable[..., Any]) -> Callable[[F], F]:
     def two(context: Any, a: Any, b: Any) -> Any:
         return signature, lower
 
-    return lambda plain: (
-        plain if numba.config.DISABLE_JIT else cast(F, intrinsic(one if len(signature.args) == 1 else two))
-    )
+    def decorate(plain: F) -> F:
+        return plain if numba.config.DISABLE_JIT else cast(F, intrinsic(one if len(signature.args) == 1 else two))
+
+    return decorate
 
 
 def _reader(kind: Any, plain: Any) -> Callable[[int], Any]:

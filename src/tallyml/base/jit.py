@@ -12,11 +12,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 from tallyml.base import progress
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+# Numba compiles a step anew for each literal that it is called with. These make a literal a plain value.
+as_int = cast(Callable[[Any], int], np.int64)
+as_bool = cast(Callable[[Any], bool], np.bool_)
 
 
 @cache

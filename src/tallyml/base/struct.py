@@ -43,7 +43,7 @@ class Struct:
     _numba_type_: ClassVar[StructType]
 
     def __init_subclass__(cls) -> None:
-        fields = {}
+        fields: dict[str, Any] = {}
         for name, hint in get_type_hints(cls, include_extras=True).items():
             if get_origin(hint) is not ClassVar:
                 field = _Field(name, len(fields), hint)
@@ -116,7 +116,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, struct, WORD.as_pointer())
 
 
-@unbox(StructType)
+@unbox(StructType)  # type: ignore[untyped-decorator]
 def _unbox(struct: StructType, value: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(value, "_address")
     pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), WORD.as_pointer())
@@ -137,12 +137,12 @@ def _field_pointer(context: Any, builder: Any, struct: StructType, words: Any, n
     return builder.bitcast(word, context.get_value_type(struct.fields[name]).as_pointer())
 
 
-@lower_getattr_generic(StructType)
+@lower_getattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, struct: StructType, words: Any, name: str) -> Any:
     return builder.load(_field_pointer(context, builder, struct, words, name))
 
 
-@lower_setattr_generic(StructType)
+@lower_setattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     struct, given = signature.args
     value = context.cast(builder, arguments[1], given, struct.fields[name])

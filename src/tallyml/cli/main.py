@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
@@ -26,7 +26,8 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate([inspect, train, predict, show]):
+COMMANDS: list[Callable[..., None]] = [inspect, train, predict, show]
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 

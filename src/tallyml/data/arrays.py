@@ -27,7 +27,7 @@ def is_instance(value: Any, module: str, name: str) -> bool:
 
 def as_array(values: Any) -> NDArray[Any]:
     if is_instance(values, "numpy.ma", "MaskedArray") and values.mask.any():
-        return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+        return np.asarray(values.tolist(), object)
     try:
         array = np.asarray(values)
     except ValueError:  # Rows of different lengths.

@@ -38,7 +38,7 @@ class Numbers:
 
     def gaps(self) -> NDArray[np.bool_]:
         if self.values.dtype.kind == "f":
-            return np.isnan(self.values)
+            return np.isnan(self.values)  # type: ignore[no-any-return]
         return self.values == GAP if self.values.dtype == np.int64 else np.zeros(len(self.values), bool)
 
 
@@ -63,7 +63,7 @@ class Labels:
         )
 
     def listed(self) -> list[Any]:
-        return self.values if isinstance(self.values, list) else self.values.to_list()  # type: ignore[no-any-return]
+        return self.values if isinstance(self.values, list) else self.values.to_list()
 
     def gaps(self) -> NDArray[np.bool_]:
         return self.codes < 0

@@ -80,8 +80,8 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         )
     vocabulary = Vocabulary(schema.classes)
     sums = [Fraction(0)] * len(schema.classes)
-    for label, weight in profile.class_weights.items():
-        sums[vocabulary.code(label)] += weight
+    for label, total in profile.class_weights.items():
+        sums[vocabulary.code(label)] += total
     factors = class_factors(roles.class_weight, schema.classes, sums)
     weighting = Weighting.of(sums, factors, survey.rows, profile.whole_weights)
     weighted = [weight * factor for weight, factor in zip(sums, factors, strict=True)]

@@ -151,7 +151,7 @@ def _number(text: str, wide: bool) -> float:
     number = float(text)
     if wide and text.lstrip("-").isdigit() and abs(int(text)) < 2**63:
         return int(text)
-    return _as_integers(np.array([number])).item() if wide else number  # type: ignore[no-any-return]
+    return _as_integers(np.array([number])).item() if wide else number
 
 
 def _as_floats(values: NDArray[np.int64]) -> NDArray[Any]:

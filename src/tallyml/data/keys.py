@@ -113,7 +113,7 @@ def find_entry(values: Values, row: int, column: int) -> int:
             low = middle + 1
         else:
             high = middle
-    return low if low < end and values.entry_column[low] == column else -1  # type: ignore[no-any-return]
+    return low if low < end and values.entry_column[low] == column else -1
 
 
 @step

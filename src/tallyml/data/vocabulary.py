@@ -117,7 +117,7 @@ def _hashes(values: list[Any]) -> NDArray[np.int64]:
         numbers = np.array(values)
         whole = np.nan_to_num(numbers).clip(-(2**62), 2**62).astype(np.int64)
         bits = whole.view(np.uint64) + (numbers - whole).astype(np.float64).view(np.uint64)
-    return (scramble(bits) >> 32).astype(np.int64)
+    return (scramble(bits) >> 32).astype(np.int64)  # type: ignore[no-any-return]
 
 
 def lookalikes(values: Iterable[str]) -> list[list[str]]:

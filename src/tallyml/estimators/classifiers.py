@@ -39,7 +39,8 @@ def estimator(cls: C) -> C:
     lines = "".join(f"\n{name} : default={defaults[name]!r}\n    {text}" for name, text in helps.items())
     cls.__doc__ = f"{cls._params.__doc__}\n\nParameters\n----------{lines}"
     ESTIMATORS[cls._params] = cls
-    return dataclass(cls, kw_only=True, repr=False, eq=False)
+    dataclass(cls, kw_only=True, repr=False, eq=False)
+    return cls
 
 
 class _Tree(Classifier):

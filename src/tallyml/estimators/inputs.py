@@ -57,7 +57,7 @@ def _with_target(table: MemoryTable, y: Any) -> tuple[MemoryTable, str]:
 
 def names_in(table: Table, columns: Any, argument: str) -> list[str]:
     """Column names from names, positions or a mask."""
-    given = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
+    given: list[Any] = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
     if given and all(isinstance(item, bool | np.bool_) for item in given):
         given = np.flatnonzero(given).tolist()
     for item in given:

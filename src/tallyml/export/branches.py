@@ -51,7 +51,7 @@ def branches(model: TreeModel, node: int) -> list[Branch]:
 
 def _threshold(key: int, column: Column) -> Threshold:
     value = key if column.wide_integer else float(numbers_of(np.array([key]))[0])
-    return np.datetime64(int(value // 1), column.unit) if column.kind == Kind.DATE else value  # type: ignore[call-overload,no-any-return]
+    return np.datetime64(int(value // 1), column.unit) if column.kind == Kind.DATE else value  # type: ignore[call-overload]
 
 
 def spell_threshold(threshold: Threshold) -> str:

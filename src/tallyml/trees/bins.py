@@ -189,7 +189,7 @@ def _settle(bins: Bins, column: int, before: int, key: int, low: I64, high: I64)
 
 @inline
 def _candidates(bins: Bins, column: int) -> int:
-    return bins.start[column + 1] - bins.start[column] - 1 if bins.kind[column] == NUMERIC else 1  # type: ignore[no-any-return]
+    return bins.start[column + 1] - bins.start[column] - 1 if bins.kind[column] == NUMERIC else 1
 
 
 @kernel
@@ -232,4 +232,4 @@ def _code_sparse(values: Values, bins: Bins, codes: NDArray[np.uint8], ranges: N
 
 def inexact_columns(bins: Bins) -> NDArray[np.bool_]:
     """The columns whose codes do not tell their values, so that growing needs the values too."""
-    return np.logical_or.reduceat(bins.low < bins.high, bins.start[:-1]) | (bins.kind == WIDE_CATEGORICAL)
+    return np.logical_or.reduceat(bins.low < bins.high, bins.start[:-1]) | (bins.kind == WIDE_CATEGORICAL)  # type: ignore[no-any-return]

@@ -75,12 +75,12 @@ def most_branches(bins: Bins) -> int:
 
 @inline
 def weight_at(members: Members, at: int) -> int:
-    return members.weight[at] if members.weighted else 1  # type: ignore[no-any-return]
+    return members.weight[at] if members.weighted else 1
 
 
 @inline
 def wide_code(bins: Bins, column: int, key: int) -> int:
-    return bins.start[column + 1] - bins.start[column] - 1 if key == GAP else code_of(key)  # type: ignore[no-any-return]
+    return bins.start[column + 1] - bins.start[column] - 1 if key == GAP else code_of(key)
 
 
 @inline

@@ -22,7 +22,7 @@ GAP_BRANCH, GAP_SHARED, GAP_SIDE = range(3)
 TIE = 1e-12
 """Scores this close, per unit of a node's weight, are equal."""
 NO_DEPTH_LIMIT = 2**62
-LARGEST_TABLE_BITS = 20
+LARGEST_TABLE_BITS = 17
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,7 @@ class Tree:
             isinstance(self.unit, int) and 0 < self.unit < 2**63,
             np.array_equal(inner, self.n_children != 0) and self.n_children.min() >= 0,
             self.n_children.sum(dtype=np.int64) == size - 1 and (self.first_child > np.arange(size))[inner].all(),
+            (self.threshold[~inner] == HIGHEST).all() and (self.gap_branch[~inner] == NO_BRANCH).all(),
             (self.n_children >= 2)[inner & (self.n_routes == 0)].all(),
             ((self.gap_branch >= ALL_BRANCHES) & (self.gap_branch < np.maximum(self.n_children, 0))).all(),
             np.array_equal(self.n_routes > 0, inner & (categories[self.column] > 0)),

@@ -14,6 +14,8 @@ from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
 
 TILE = 128
+STRIDE = 4
+"""The steps between looks at which rows have stopped. Meanwhile a leaf leads to itself."""
 ROUTED = 1 << 31
 COLUMN_MASK = ROUTED - 1
 
@@ -30,14 +32,16 @@ class Map(Struct):
     n_routes: I32
     route_code: I32
     route_branch: I32
-    hops: I64  # For each node, in one cache line: its threshold, then first child << 32 | ROUTED | column, or 0.
+    hops: I64  # For each node, in one cache line: its threshold, then first child << 32 | ROUTED | column.
 
 
 def map_of(tree: Tree, position: NDArray[np.int64]) -> Map:
     """`position` gives each of the tree's columns in the blocks that will be walked."""
     arrays = {name: getattr(tree, name) for name in Map.__annotations__ if name != "hops"}
     arrays["column"] = column = np.where(tree.column == LEAF, LEAF, position[tree.column])
-    hops = np.where(column == LEAF, 0, tree.first_child << 32 | (tree.n_routes > 0) * ROUTED | column)
+    hops = np.where(
+        column == LEAF, np.arange(len(tree)) << 32, tree.first_child << 32 | (tree.n_routes > 0) * ROUTED | column
+    )
     return Map(**arrays, hops=np.column_stack([tree.threshold, hops]))
 
 
@@ -69,28 +73,29 @@ def branch_for(tree: Map, node: int, key: int) -> int:
 def _walk(tree: Map, values: Values, nodes: NDArray[np.int32], scratch: NDArray[np.int64]) -> None:
     # A tile's rows take each step together, so that the processor overlaps their waits for memory.
     hops, stops, sparse = tree.hops, offset(nodes, 0), values.sparse
-    rows, at, keys = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
+    rows, at, before = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
     address, stride, storage, gap = values.address, values.stride, values.storage, values.gap
     for first in range(0, len(nodes), TILE):
         size = min(TILE, len(nodes) - first)
         for i in range(size):
             rows[i], at[i] = first + i, 0
         while size:
-            for i in range(size):
-                column = hops[2 * at[i] + 1] & COLUMN_MASK
-                if sparse:
-                    keys[i] = cell_key(values, rows[i], column)
-                else:
-                    keys[i] = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])
+            for _ in range(STRIDE):
+                for i in range(size):
+                    node = at[i]
+                    hop = hops[2 * node + 1]
+                    column = hop & COLUMN_MASK
+                    if sparse:
+                        key = cell_key(values, rows[i], column)
+                    else:
+                        key = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])
+                    before[i], at[i] = node, (hop >> 32) + (key > hops[2 * node])
+                    if (key == GAP) | (hop & ROUTED != 0):
+                        branch = branch_for(tree, node, key)
+                        at[i] = node if branch < 0 else (hop >> 32) + branch
             moving = 0
             for i in range(size):
-                row, node, key = rows[i], at[i], keys[i]
-                hop, branch = hops[2 * node + 1], np.int64(key > hops[2 * node])
-                if (key == GAP) | (hop & ROUTED != 0):
-                    branch = branch_for(tree, node, key)
-                    if branch < 0:
-                        continue
-                child = (hop >> 32) + branch
-                stops[row], rows[moving], at[moving] = child, row, child
-                moving += hops[2 * child + 1] != 0
+                row, node, moved = rows[i], at[i], at[i] != before[i]
+                stops[row], rows[moving], at[moving] = node, row, node
+                moving += moved & (hops[2 * node + 1] >> 32 != node)
             size = moving

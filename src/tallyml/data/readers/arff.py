@@ -132,6 +132,6 @@ def _shown(cells: Cells) -> pl.Series:
     """A column for the output, of the same type in every batch."""
     gaps = pl.Series(cells.gaps())
     if isinstance(cells, Labels):
-        return cells.values.gather(pl.Series(cells.codes).set(gaps, None))
+        return cells.values.gather(pl.Series(cells.codes).set(gaps, None))  # type: ignore[no-any-return]
     values = pl.Series(cells.values).set(gaps, None)
     return values.cast(pl.Datetime("us")) if isinstance(cells, Dates) else as_text(values)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import offset
-from tallyml.base.jit import kernel
+from tallyml.base.jit import as_bool, as_int, kernel
 from tallyml.data.keys import HIGHEST, LOWEST
 from tallyml.trees.growth.placement import Route, TreeBlock
 from tallyml.trees.members import Members, Split, count, tally
@@ -105,7 +105,7 @@ class CountPass:
 @kernel
 def _tally(members: Members, starts: Integers, stops: Integers, classes: Integers) -> None:
     for i in range(len(starts)):
-        tally(members, starts[i], stops[i], offset(classes[i], 0), np.int64(0))
+        tally(members, starts[i], stops[i], offset(classes[i], 0), as_int(0))
         classes[i, -1] += stops[i] - starts[i]
 
 
@@ -120,9 +120,9 @@ def _count(members: Members, starts: Integers, stops: Integers, active: NDArray[
             offset(active, 0),
             len(active),
             counts,
-            np.int64(1),
+            as_int(1),
             counts,
-            np.bool_(False),
+            as_bool(False),
         )
 
 

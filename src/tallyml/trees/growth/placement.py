@@ -108,7 +108,7 @@ class Placement:
         known = shared_start - self.start[first]
         self.members.enlarge(self.used + known + split.n_branches * (shared_stop - shared_start), "row", "weight")
         for branch, child in enumerate(range(first, first + split.n_branches)):
-            start, stop, before, upto = self.start[child], self.stop[child], *fractions[branch : branch + 2]
+            start, stop, before, upto = self.start[child], self.stop[child], fractions[branch], fractions[branch + 1]
             end = _with_shared(self.members, start, stop, shared_start, shared_stop, before, upto, self.used)
             self.start[child], self.stop[child], self.used = self.used, end, end
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import offset
-from tallyml.base.jit import kernel
+from tallyml.base.jit import as_bool, as_int, kernel
 from tallyml.trees.bins import NUMERIC, Bins
 from tallyml.trees.growth.passes import ITEM_FIELDS, Answer, Asked
 from tallyml.trees.members import Split
@@ -117,12 +117,12 @@ def _begin(search: Search, rows: int, depth: int) -> bool:
 @kernel
 def _look(search: Search, table: Integers, active: NDArray[np.int32], sparse: bool) -> int:
     counts = offset(table, 0)
-    return look(search, counts, counts, np.bool_(False), offset(active, 0), len(active), sparse)
+    return look(search, counts, counts, as_bool(False), offset(active, 0), len(active), sparse)
 
 
 @kernel
 def _ask(search: Search, request: Request) -> None:
-    ask(search, request, np.int64(0), search.bins.n_columns)
+    ask(search, request, as_int(0), search.bins.n_columns)
 
 
 @kernel
@@ -137,7 +137,7 @@ def _learn(
     search: Search, request: Request, found: Found, bench: Workbench, low: Integers, high: Integers, counts: Integers
 ) -> None:
     intervals = search.n_open
-    scan_items(search, np.int64(0), intervals, request, found, bench)
+    scan_items(search, as_int(0), intervals, request, found, bench)
     for i in range(intervals):
         r = search.open_range[i]
         if r >= 0 and request.part_at[r] != FETCH:
@@ -157,4 +157,4 @@ def _choose(search: Search) -> int:
 @kernel
 def _spell_out(search: Search, cut: int, table: Integers, split: Split) -> int:
     counts = offset(table, 0)
-    return spell_out(search, cut, counts, counts, np.bool_(False), split)
+    return spell_out(search, cut, counts, counts, as_bool(False), split)

@@ -5,11 +5,13 @@ proportion to its rows. A large node has a *slot* of full counts, which its larg
 inherits less its siblings. The heir goes last, so slots in use never outnumber log2 of the rows.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import lowest_bit, offset, without_lowest_bit
-from tallyml.base.jit import inline, kernel, step
+from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.progress import stop_if_abandoned
 from tallyml.base.struct import F64, I32, I64, Struct
 from tallyml.trees.growth.draft import LEAF, NODE_FIELDS, ROUTE_FIELDS, Draft, check_size
@@ -126,7 +128,7 @@ def grow_subtrees(
     nodes.size = roots
     _make_room(grower, roots)
     pending.size = roots
-    first = {"node": np.arange(roots), "start": edges[:-1], "stop": edges[1:], "depth": depths}
+    first: dict[str, Any] = {"node": np.arange(roots), "start": edges[:-1], "stop": edges[1:], "depth": depths}
     first |= {"n_active": members.bins.n_columns, "owed_slot": NO_SLOT, "free": len(members.row)}
     for name in PENDING_FIELDS:
         getattr(pending, name)[:roots] = first.get(name, 0)
@@ -205,7 +207,7 @@ def _grow(grower: Grower) -> None:
             start, free = free, stop
         for label in range(n_classes):
             search.totals[label] = 0
-        tally(members, start, stop, search.totals, np.int64(0))
+        tally(members, start, stop, search.totals, as_int(0))
         for label in range(n_classes):
             nodes.counts[node * n_classes + label] = search.totals[label]
         nodes.column[node], nodes.gap_branch[node] = LEAF, NO_BRANCH
@@ -253,9 +255,9 @@ def _count_node(grower: Grower, at: int, start: int, stop: int, growing: bool, m
         for cell in range(first[active[j]] * n_classes, first[active[j] + 1] * n_classes):
             counts[cell] = 0
     if growing:
-        count(members, start, stop, active, n_active, counts, np.int64(1), mask, masked)
+        count(members, start, stop, active, n_active, counts, as_int(1), mask, masked)
     if owes and masked:
-        count(members, start, stop, active, n_active, owed, np.int64(-1), mask, not masked)
+        count(members, start, stop, active, n_active, owed, as_int(-1), mask, not masked)
     elif owes:
         for j in range(n_active):
             for cell in range(first[active[j]] * n_classes, first[active[j] + 1] * n_classes):
@@ -267,7 +269,7 @@ def _count_node(grower: Grower, at: int, start: int, stop: int, growing: bool, m
 def _open_intervals(grower: Grower, start: int, stop: int) -> None:
     members, search, request, found = grower.members, grower.search, grower.request, grower.found
     most_columns = members.bins.n_columns if members.values.sparse else found.capacity // (stop - start)
-    first = np.int64(0)
+    first = as_int(0)
     while first < search.n_open:
         last = ask(search, request, first, most_columns)
         if request.size:

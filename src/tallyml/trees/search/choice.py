@@ -47,7 +47,7 @@ def _ratio(search: Search, cut: int) -> float:
         return -1.0
     gain = search.own_cost - search.cut_cost[cut]
     spread = phi(search.rules, search.weight) - search.cut_spread[cut]
-    return gain / spread if gain > search.slack and spread > 0 else 0.0  # type: ignore[no-any-return]
+    return gain / spread if gain > search.slack and spread > 0 else 0.0
 
 
 @step

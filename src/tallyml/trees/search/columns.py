@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallyml.base.intrinsics import lowest_bit, without_lowest_bit
-from tallyml.base.jit import inline, step
+from tallyml.base.jit import as_int, inline, step
 from tallyml.base.struct import I32, I64
 from tallyml.data.keys import HIGHEST
 from tallyml.trees.bins import NUMERIC
@@ -110,7 +110,7 @@ def _look_at_column(search: Search, counts: I64, size: int, gaps: int) -> None:
         return
     if rules.gaps != GAP_SHARED and min(gaps, known) >= rules.min_leaf:
         offer(search, known_cost + search.extra, HIGHEST, known, 0, phi(rules, known) + phi(rules, gaps))
-    scan(search, counts, size, bins.low, bins.high, np.int64(-1))
+    scan(search, counts, size, bins.low, bins.high, as_int(-1))
 
 
 @step

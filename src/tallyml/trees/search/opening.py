@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallyml.base.intrinsics import offset
-from tallyml.base.jit import inline, step
+from tallyml.base.jit import as_int, inline, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.keys import key_at, stored_key
 from tallyml.trees.bins import Bins
@@ -130,7 +130,7 @@ def sift(members: Members, start: int, stop: int, request: Request, found: Found
                 first = first_in_bin[bins.start[values.entry_column[entry]] + codes[entry]]
                 if first >= 0:
                     at[0], firsts[0], keys[0] = i, first, stored_key(values, entry, 0)
-                    _note_hits(members, np.int64(1), request, found)
+                    _note_hits(members, as_int(1), request, found)
         return
     # Three short loops and no branch on the data, so that the waits for memory overlap.
     for tile in range(start, stop, TILE):
@@ -207,7 +207,7 @@ def _scan_sorted(search: Search, found: Found, bench: Workbench, size: int) -> N
                 table[groups * n_classes + found.label[item]] += found.weight[item]
                 at += 1
             groups += 1
-        scan(search, table, groups, bench.keys, bench.keys, np.int64(-1))
+        scan(search, table, groups, bench.keys, bench.keys, as_int(-1))
         if at < size:
             at = last_start
             for p in range(search.n_present):

@@ -130,7 +130,7 @@ def _gini_bound(search: Search, g: int, weight: int, least: int) -> float:
         squares += max(abs(after - share * (first + own)), abs(before - share * (last - own))) ** 2
         terms += term(rules, total)
     nearest_end = min(max(first, least), max(weight - last, least))
-    return cost_of(rules, weight, terms) - squares * (1 / nearest_end + 1 / (weight - nearest_end)) * rules.scale  # type: ignore[no-any-return]
+    return cost_of(rules, weight, terms) - squares * (1 / nearest_end + 1 / (weight - nearest_end)) * rules.scale
 
 
 @step

@@ -140,7 +140,7 @@ def begin(search: Search, rows: int, depth: int) -> bool:
 
 @inline
 def cost_to_beat(search: Search, column: int) -> float:
-    return search.column_best[column] if search.by_column else search.best  # type: ignore[no-any-return]
+    return search.column_best[column] if search.by_column else search.best
 
 
 @inline
