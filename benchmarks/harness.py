@@ -42,12 +42,13 @@ class Run:
             times.append(time.perf_counter() - started)
         return statistics.median(times), result
 
-    def report(self, work: str, ours: float, peers: dict[str, float], target: float) -> None:
+    def report(self, work: str, ours: float, peers: dict[str, float], target: float | None) -> None:
         """One row, against the fastest of the peers."""
         ratio = min(peers.values()) / ours
         theirs = ", ".join(f"{name} {seconds:.3g}" for name, seconds in peers.items())
-        verdict = "" if self.smoke else "met" if ratio >= target else "SHORT"
-        print(f"| {work} | {ours:.3g} | {theirs} | {ratio:.2f}x | {target:.3g}x | {verdict} |", flush=True)
+        verdict = "" if self.smoke or target is None else "met" if ratio >= target else "SHORT"
+        aim = "none" if target is None else f"{target:.3g}x"
+        print(f"| {work} | {ours:.3g} | {theirs} | {ratio:.2f}x | {aim} | {verdict} |", flush=True)
 
 
 def command(*arguments, **environment):

@@ -98,7 +98,7 @@ class Blocks(ABC, Generic[T]):
         """Cut blocks into keyed pieces, and yield `finish` of each key with its pieces, in any order."""
 
     def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
-        """`finish` of all blocks, in order, within one task. There must be a block."""
+        """`finish` of all blocks, in any order, within one task. There must be a block."""
         [result] = self.regroup(lambda block: [(0, block)], lambda _, blocks: finish(blocks), activity)
         return result
 

@@ -10,8 +10,8 @@ import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -20,6 +20,7 @@ from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 
 from tallyml.base import progress
+from tallyml.base.errors import TallyError
 from tallyml.engines.base import Blocks, Engine
 from tallyml.engines.resources import default_memory
 from tallyml.engines.spark import resources
@@ -38,6 +39,7 @@ Decode = Callable[[Iterator[Any]], Iterator[Any]]
 Keyed = Iterator[tuple[int, Any]]
 
 PARTS_A_TASK = 8
+TASK_BYTES = 2**27
 MOST_DRIVER_TOTALS = 16
 """From more partitions than this, totals merge on the executors first."""
 SHUFFLE_PARTITIONS = 200
@@ -50,6 +52,8 @@ class SparkEngine(Engine):
     def __init__(self, spark: SparkSession, memory: int | None = None) -> None:
         """`memory` is for each process: the driver's Python, and every task."""
         super().__init__()
+        if not hasattr(spark, "createDataFrame"):  # Classic and Connect sessions share no class.
+            raise TallyError(f"spark must be a SparkSession, not {spark!r}. Make one with SparkSession.builder.")
         self.spark = spark
         found, settings = resources.probe(spark), partial(resources.setting, spark)
         self.workers = found.workers
@@ -96,20 +100,47 @@ class Source:
     decode: Decode
     partitions: int | None
     """How many hold blocks. Of a user's frame, only the first pass tells."""
+    nbytes: int = 0
+    """The size of the blocks, if they are cached and a pass has told."""
+
+    def in_tasks(self, count: int) -> Source:
+        """With fewer partitions, and no shuffle. The blocks lose their order."""
+        return replace(self, frame=self.frame.coalesce(count), partitions=min(count, self.partitions or count))
+
+
+@dataclass
+class Total(Generic[R]):
+    value: R
+    partitions: int = 1
+    nbytes: int = 0
 
 
 @dataclass
 class Fold(Generic[T, R]):
     start: Callable[[], R]
     add: Callable[[R, T], R]
+    caching: bool = False
 
-    def __call__(self, blocks: Iterator[T], keep: Callable[[T], Iterable[tuple[int, T]]] = lambda _: ()) -> Keyed:
-        """What `keep` gives for each block, then the partition's total if it has any block."""
-        totals: list[R] = []
+    def __call__(self, blocks: Iterator[T]) -> Keyed:
+        """The partition's total, if it has any block. When `caching`, the blocks come before it."""
+        total = None
         for block in blocks:
-            yield from keep(block)
-            totals = [self.add(totals[0] if totals else self.start(), block)]
-        yield from ((partition(), (1, total)) for total in totals)
+            total = total or Total(self.start())
+            if self.caching:
+                total.nbytes += block.nbytes  # type: ignore[attr-defined]
+                yield BLOCK, block
+            total.value = self.add(total.value, block)
+        if total:
+            yield partition(), total
+
+
+def _merged(merge: Callable[[R, R], R], totals: Keyed) -> list[tuple[int, Total[R]]]:
+    """All totals as one, if there are any."""
+
+    def join(a: Total[R], b: Total[R]) -> Total[R]:
+        return Total(merge(a.value, b.value), a.partitions + b.partitions, a.nbytes + b.nbytes)
+
+    return [(key, reduce(join, (other for _, other in totals), first)) for key, first in totals]
 
 
 class Cache:
@@ -123,7 +154,7 @@ class Cache:
     def fill(self, fold: Fold[Any, Any] | None = None) -> DataFrame | None:
         """Plan the cache. Returns the totals of `fold`, if there is one and the cluster does cache."""
         origin = self._blocks.source()
-        frame = _stage(origin, partial(fold, keep=_as_block) if fold else lambda blocks: ((BLOCK, b) for b in blocks))
+        frame = _stage(origin, fold or _as_blocks)
         if not self._blocks.engine.persist(frame, self.kept):
             self.source = origin
             return None
@@ -131,8 +162,8 @@ class Cache:
         return frame.where(f"key > {BLOCK}") if fold else None
 
 
-def _as_block(block: T) -> list[tuple[int, T]]:
-    return [(BLOCK, block)]
+def _as_blocks(blocks: Iterator[Any]) -> Keyed:
+    return ((BLOCK, block) for block in blocks)
 
 
 def _stage(source: Source, work: Callable[[Iterator[Any]], Iterable[tuple[int, Any]]]) -> DataFrame:
@@ -158,16 +189,6 @@ def _changed(changes: Sequence[Callable[[Any], Any]], block: Any) -> Any:
     return block
 
 
-def _merged(merge: Callable[[R, R], R], totals: Keyed) -> list[tuple[int, tuple[int, R]]]:
-    """One total, with the number of partitions that it covers; none if there are none."""
-    merged: list[tuple[int, tuple[int, R]]] = []
-    for key, (count, total) in totals:
-        for _, (before, earlier) in merged:
-            count, total = before + count, merge(earlier, total)
-        merged = [(key, (count, total))]
-    return merged
-
-
 class SparkBlocks(Blocks[T]):
     engine: SparkEngine
 
@@ -185,7 +206,12 @@ class SparkBlocks(Blocks[T]):
     def source(self) -> Source:
         base, change = self._base_source(), partial(_changed, self._changes)
         decode = base.decode
-        return Source(base.frame, lambda batches: map(change, decode(batches)), base.partitions)
+        return replace(base, decode=lambda batches: map(change, decode(batches)))
+
+    def _unordered(self) -> Source:
+        """A task costs a tenth of a second however little it holds, so small partitions are joined."""
+        source = self.source()
+        return source.in_tasks(max(self.engine.workers, source.nbytes // TASK_BYTES)) if source.nbytes else source
 
     def _begin(self, activity: str) -> None:
         self.engine.passes += 1
@@ -205,19 +231,21 @@ class SparkBlocks(Blocks[T]):
         self._begin(activity)
         totals, change = None, partial(_changed, self._changes)
         if isinstance(self._base, Cache) and self._base.source is None:
-            totals = self._base.fill(Fold(start, lambda total, block: add(total, change(block))))
+            totals = self._base.fill(Fold(start, lambda total, block: add(total, change(block)), caching=True))
+        source = self._unordered()
         if totals is None:
-            totals = _stage(self.source(), Fold(start, add))
-        base = self._base_source()
-        if base.partitions is None or base.partitions > MOST_DRIVER_TOTALS:
-            totals = _shuffled(totals, math.isqrt(base.partitions or self.engine.workers), partial(_merged, merge))
-        for _, (base.partitions, total) in _merged(merge, _collected(totals)):
-            return total
+            totals = _stage(source, Fold(start, add))
+        if source.partitions is None or source.partitions > MOST_DRIVER_TOTALS:
+            totals = _shuffled(totals, math.isqrt(source.partitions or self.engine.workers), partial(_merged, merge))
+        for _, total in _merged(merge, _collected(totals)):
+            if not (base := self._base_source()).nbytes:
+                base.partitions, base.nbytes = total.partitions, total.nbytes
+            return total.value
         return start()
 
     def stream(self, activity: str) -> Iterator[T]:
         self._begin(activity)
-        cells = _stage(self.source(), lambda blocks: ((BLOCK, block) for block in blocks))
+        cells = _stage(self.source(), _as_blocks)
         with ExitStack() as kept, own_errors():
             # An iterator alone would compute one partition at a time.
             if self.engine.persist(cells, kept):
@@ -226,9 +254,7 @@ class SparkBlocks(Blocks[T]):
 
     def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
         self._begin(activity)
-        source = self.source()
-        source.frame = source.frame.coalesce(1)  # The task reads every partition itself, with no shuffle.
-        [(_, result)] = _collected(_stage(source, lambda blocks: [(0, finish(list(blocks)))]))
+        [(_, result)] = _collected(_stage(self.source().in_tasks(1), lambda blocks: [(0, finish(list(blocks)))]))
         return result  # type: ignore[no-any-return]
 
     def regroup(
@@ -242,7 +268,7 @@ class SparkBlocks(Blocks[T]):
                 yield key, finish(key, [piece for _, piece in group])
 
         self._begin(activity)
-        source = self.source()
+        source = self._unordered()
         pieces = _stage(source, lambda blocks: (piece for block in blocks for piece in split(block)))
         many = (source.partitions or 0) > SHUFFLE_PARTITIONS
         return (result for _, result in _collected(_shuffled(pieces, source.partitions if many else None, finished)))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 INSTALL = "Install it with: pip install 'tallyml[spark]'"
+CONNECT_SECONDS = 20
 
 
 def require_pyspark() -> None:
@@ -41,6 +42,7 @@ def open_session(address: str) -> SparkSession:
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     builder = SparkSession.builder.appName("tallyml")
     if address.startswith("sc://"):
+        _require_server(address)
         builder = builder.remote(address)
     elif not has_java():
         raise TallyError(
@@ -59,6 +61,23 @@ def open_session(address: str) -> SparkSession:
             f"Cannot start Spark at {address.partition(';')[0]}: {_reason(error)} Check that Java is 17 or newer, and "
             "give a master such as local[4], spark://HOST:7077 or yarn, or a Spark Connect URL such as sc://HOST."
         ) from error
+
+
+def _require_server(url: str) -> None:
+    """PySpark alone would go on trying, in silence, for minutes."""
+    try:
+        import grpc
+        from pyspark.sql.connect.client import DefaultChannelBuilder
+    except ImportError as error:
+        raise TallyError(f"Spark Connect lacks a package: {_reason(error)} {INSTALL}") from error
+    shown = url.partition(";")[0]  # What follows may be a token.
+    try:
+        with DefaultChannelBuilder(url).toChannel() as channel:
+            grpc.channel_ready_future(channel).result(CONNECT_SECONDS)
+    except grpc.FutureTimeoutError:
+        raise TallyError(f"No Spark Connect server answers at {shown}. Check the host and the port.") from None
+    except ValueError:
+        raise TallyError(f"{shown} is no Spark Connect URL. Write it as sc://HOST:PORT/;NAME=VALUE.") from None
 
 
 def _reason(error: Exception) -> str:

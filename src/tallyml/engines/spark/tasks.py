@@ -27,12 +27,11 @@ MARKED = re.compile(rf'{MARK}("(?:[^"\\\n]|\\.)*")')
 
 def mapped(frame: DataFrame, work: Work, schema: Any) -> DataFrame:
     """`frame.mapInArrow`, with errors that say what to do."""
-    payload, version, mark = pickled(work), __version__, MARK
-    # Spark shares one cache among equal plans, and one job must not release another's.
-    unique = os.urandom(8)
+    # Spark shares one cache among equal plans. The random end, which unpickling ignores, keeps each job's its own.
+    payload, version, mark = pickled(work) + os.urandom(8), __version__, MARK
 
     # This travels as code, and so runs even where tallyml is not installed.
-    def task(batches: Iterator[Any], _: bytes = unique) -> Iterator[Any]:
+    def task(batches: Iterator[Any]) -> Iterator[Any]:
         remedy = (
             f"Install tallyml[spark]=={version} for the Python that they run, "
             "or name another Python in PYSPARK_PYTHON or spark.pyspark.python."
@@ -40,21 +39,22 @@ def mapped(frame: DataFrame, work: Work, schema: Any) -> DataFrame:
         # Polars would start a thread for each of the machine's cores, in every task.
         os.environ.setdefault("POLARS_MAX_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
         try:
-            import tallyml
+            from tallyml.base import errors
+            from tallyml.base.version import __version__ as found
 
-            if tallyml.__version__ != version:
-                message = f"The Spark executors have tallyml {tallyml.__version__}, and the driver {version}. {remedy}"
+            if found != version:
+                message = f"The Spark executors have tallyml {found}, and the driver {version}. {remedy}"
             else:
                 try:
                     yield from pickle.loads(payload)(batches)
                     return
-                except tallyml.TallyError as error:
+                except errors.TallyError as error:
                     message = str(error)
         except ModuleNotFoundError as error:
-            message = f"The Spark executors cannot import {error.name}. {remedy}"
+            message = f"The Spark executors cannot import {str(error.name).partition('.')[0]}. {remedy}"
         raise RuntimeError(mark + json.dumps(message))
 
-    return frame.mapInArrow(lambda batches: task(batches), schema)
+    return frame.mapInArrow(task, schema)
 
 
 @contextmanager
