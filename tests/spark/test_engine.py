@@ -44,7 +44,7 @@ def test_many_totals_merge_on_the_executors(local):
     with SparkEngine(local) as engine:
         total, merges_on_driver = engine.hold(range(200)).reduce(lambda number: (number, 0), merge, "")
     assert total == sum(range(200))
-    assert merges_on_driver < 5  # Of 25 partitions.
+    assert merges_on_driver == 0  # Of 25 partitions.
 
 
 def test_a_frame_is_read_once(spark, tmp_path):
@@ -122,7 +122,7 @@ def test_no_tallyml_on_the_executors():
         ({"master": "yarn"}, 192),
         ({"master": "yarn", "executor.memory": "40g", "executor.cores": "4"}, 512),
         ({"master": "yarn", "executor.memoryOverhead": "4096", "executor.cores": "4", "task.cpus": "2"}, 1024),
-        ({"master": "k8s://x", "executor.memory": "10g"}, 2048),
+        ({"master": "k8s://x", "executor.memory": "10g", "kubernetes.memoryOverheadFactor": "0.4"}, 2048),
         ({"master": "spark://x", "executor.pyspark.memory": "8GB"}, 512),
         ({"master": "spark://x"}, 64),
     ],

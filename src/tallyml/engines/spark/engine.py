@@ -39,9 +39,11 @@ Decode = Callable[[Iterator[Any]], Iterator[Any]]
 Keyed = Iterator[tuple[int, Any]]
 
 PARTS_A_TASK = 8
-TASK_BYTES = 2**27
-MOST_DRIVER_TOTALS = 16
+TASK_BYTES = 2**30
+"""The most that a task reads of a cache. It holds a block at a time."""
+MOST_DRIVER_TOTALS = 8
 """From more partitions than this, totals merge on the executors first."""
+FAN_IN = 32
 SHUFFLE_PARTITIONS = 200
 """Spark's default, which it lowers to suit the data and never raises."""
 BLOCK = -1
@@ -209,9 +211,9 @@ class SparkBlocks(Blocks[T]):
         return replace(base, decode=lambda batches: map(change, decode(batches)))
 
     def _unordered(self) -> Source:
-        """A task costs a tenth of a second however little it holds, so small partitions are joined."""
-        source = self.source()
-        return source.in_tasks(max(self.engine.workers, source.nbytes // TASK_BYTES)) if source.nbytes else source
+        """In whole waves of large tasks: each costs a tenth of a second, and a total that has to be merged."""
+        source, workers = self.source(), self.engine.workers
+        return source.in_tasks(workers * math.ceil(source.nbytes / workers / TASK_BYTES)) if source.nbytes else source
 
     def _begin(self, activity: str) -> None:
         self.engine.passes += 1
@@ -235,8 +237,11 @@ class SparkBlocks(Blocks[T]):
         source = self._unordered()
         if totals is None:
             totals = _stage(source, Fold(start, add))
-        if source.partitions is None or source.partitions > MOST_DRIVER_TOTALS:
-            totals = _shuffled(totals, math.isqrt(source.partitions or self.engine.workers), partial(_merged, merge))
+        # A user's frame is taken to have many partitions, until its first pass tells.
+        count = source.partitions or max(8 * self.engine.workers, FAN_IN)
+        while count > MOST_DRIVER_TOTALS:
+            count = math.ceil(count / FAN_IN)
+            totals = _shuffled(totals, count, partial(_merged, merge))
         for _, total in _merged(merge, _collected(totals)):
             if not (base := self._base_source()).nbytes:
                 base.partitions, base.nbytes = total.partitions, total.nbytes

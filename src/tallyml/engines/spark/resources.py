@@ -74,7 +74,7 @@ def task_memory(get: Settings, found: Probe) -> int:
         return SERVERLESS_MEMORY // 2
     if _on_one_machine(get):
         return max(LEAST_TASK_MEMORY, int(SHARE * found.free_memory / found.workers))
-    factor = float(get("spark.executor.memoryOverheadFactor") or (0.4 if master.startswith("k8s") else 0.1))
+    factor = float(get("spark.executor.memoryOverheadFactor") or get("spark.kubernetes.memoryOverheadFactor") or 0.1)
     beside_heap = (
         _size(get("spark.executor.pyspark.memory"))
         or _size(get("spark.executor.memoryOverhead"))
