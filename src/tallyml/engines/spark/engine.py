@@ -25,7 +25,7 @@ from tallyml.engines.base import Blocks, Engine
 from tallyml.engines.resources import default_memory
 from tallyml.engines.spark import resources
 from tallyml.engines.spark.cells import SCHEMA, assembled, from_cells, partition, pickled, to_cells, values_in
-from tallyml.engines.spark.tasks import mapped, own_errors
+from tallyml.engines.spark.tasks import collected, mapped, own_errors
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -180,11 +180,6 @@ def _shuffled(
     return _stage(Source(moved.sortWithinPartitions("key", "position"), from_cells, partitions), work)
 
 
-def _collected(cells: DataFrame) -> Keyed:
-    with own_errors():
-        return from_cells(cells.toArrow().to_batches())
-
-
 def _changed(changes: Sequence[Callable[[Any], Any]], block: Any) -> Any:
     for change in changes:
         block = change(block)
@@ -242,7 +237,7 @@ class SparkBlocks(Blocks[T]):
         while count > MOST_DRIVER_TOTALS:
             count = math.ceil(count / FAN_IN)
             totals = _shuffled(totals, count, partial(_merged, merge))
-        for _, total in _merged(merge, _collected(totals)):
+        for _, total in _merged(merge, collected(totals)):
             if not (base := self._base_source()).nbytes:
                 base.partitions, base.nbytes = total.partitions, total.nbytes
             return total.value
@@ -259,7 +254,7 @@ class SparkBlocks(Blocks[T]):
 
     def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
         self._begin(activity)
-        [(_, result)] = _collected(_stage(self.source().in_tasks(1), lambda blocks: [(0, finish(list(blocks)))]))
+        [(_, result)] = collected(_stage(self.source().in_tasks(1), lambda blocks: [(0, finish(list(blocks)))]))
         return result  # type: ignore[no-any-return]
 
     def regroup(
@@ -276,4 +271,4 @@ class SparkBlocks(Blocks[T]):
         source = self._unordered()
         pieces = _stage(source, lambda blocks: (piece for block in blocks for piece in split(block)))
         many = (source.partitions or 0) > SHUFFLE_PARTITIONS
-        return (result for _, result in _collected(_shuffled(pieces, source.partitions if many else None, finished)))
+        return (result for _, result in collected(_shuffled(pieces, source.partitions if many else None, finished)))

@@ -10,8 +10,8 @@ from pyspark.errors import PySparkException
 
 from tallyml.engines.local import SHARE
 from tallyml.engines.resources import default_memory, thread_count
-from tallyml.engines.spark.cells import SCHEMA, assembled, partition, to_cells
-from tallyml.engines.spark.tasks import mapped, own_errors
+from tallyml.engines.spark.cells import SCHEMA, to_cells
+from tallyml.engines.spark.tasks import collected, mapped
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -36,14 +36,12 @@ class Probe(NamedTuple):
 
 def probe(spark: SparkSession) -> Probe:
     def look(batches: Iterator[Any]) -> Iterator[Any]:
-        for _ in batches:
-            pass
-        return to_cells([(0, Probe(partition() + 1, thread_count(None), default_memory()))])
+        [workers] = [count for batch in batches for count in batch["workers"].to_pylist()]
+        return to_cells([(0, Probe(workers, thread_count(None), default_memory()))])
 
-    # A range has a partition for each core of the cluster, and `tail` runs only the last.
-    with own_errors():
-        [row] = mapped(spark.range(2**16), look, SCHEMA).tail(1)
-    found: Probe = next(assembled([(0, True, row.data)]))[1]
+    # Connect has no `defaultParallelism` to ask, but a range gets that many partitions.
+    partitions = spark.range(2**16).selectExpr("spark_partition_id() AS p").selectExpr("max(p) + 1 AS workers")
+    found: Probe = next(collected(mapped(partitions, look, SCHEMA)))[1]
     return found
 
 

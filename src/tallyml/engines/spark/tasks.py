@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallyml.base.errors import TallyError
 from tallyml.base.version import __version__
-from tallyml.engines.spark.cells import pickled
+from tallyml.engines.spark.cells import from_cells, pickled
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -66,3 +66,9 @@ def own_errors() -> Iterator[None]:
         if found := MARKED.search(str(error)):
             raise TallyError(json.loads(found[1])) from None
         raise
+
+
+def collected(cells: DataFrame) -> Iterator[tuple[int, Any]]:
+    """Run the job, and bring its keyed results to the driver."""
+    with own_errors():
+        return from_cells(cells.toArrow().to_batches())
