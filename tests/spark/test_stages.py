@@ -1,6 +1,6 @@
 """The pyspark.ml face."""
 
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 import polars as pl
@@ -13,8 +13,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import tallyml as tm
 import tallyml.spark
-from tallyml.models.registry import LEARNERS
+from tallyml.base.params import Params
+from tallyml.models.registry import LEARNERS, Learner
 from tallyml.spark import ClassifierModel, MRID4Classifier
+from tallyml.spark.classifier import _stage_for
+from tallyml.trees.learners import MRID4
 from tests.spark.tables import customers, to_spark, tree
 
 TABLE = customers(600)
@@ -57,6 +60,16 @@ def test_a_stage_is_saved_over_an_earlier_one(spark, tmp_path):
     assert (loaded.uid, loaded.extractParamMap()) == (stage.uid, stage.extractParamMap())
     with pytest.raises(tm.TallyError, match=r"holds a tallyml\.spark\.MRID4Classifier"):
         ClassifierModel.load(path)
+
+
+def test_a_parameter_that_holds_a_learner_takes_a_stage_and_is_saved(local, tmp_path):
+    @dataclass(frozen=True)
+    class Outer(Params):
+        estimator: Params | None = field(default=None, metadata={"help": ""})
+
+    kind = _stage_for(Learner("outer", "OuterClassifier", Outer, "", ""))
+    kind(estimator=MRID4Classifier(max_depth=2)).save(path := str(tmp_path / "stage"))
+    assert kind.load(path)._learner_params() == Outer(MRID4(max_depth=2))
 
 
 def test_cross_validation_picks_the_better_depth(spark, tmp_path):
