@@ -8,16 +8,35 @@ from tallyml.base.version import __version__
 
 if TYPE_CHECKING:
     from tallyml.data.readers import read_table
-    from tallyml.estimators.classifiers import MRID4Classifier, load
+    from tallyml.estimators.classifiers import (
+        BaggedTreesClassifier,
+        C45Classifier,
+        MRID4Classifier,
+        TreeClassifier,
+        load,
+    )
 
 # Imported on first use: scikit-learn alone would cost the command line a second.
 _HOMES = {
+    "BaggedTreesClassifier": "tallyml.estimators.classifiers",
+    "C45Classifier": "tallyml.estimators.classifiers",
+    "TreeClassifier": "tallyml.estimators.classifiers",
     "MRID4Classifier": "tallyml.estimators.classifiers",
     "load": "tallyml.estimators.classifiers",
     "read_table": "tallyml.data.readers",
 }
 
-__all__ = ["MRID4Classifier", "Notice", "TallyError", "__version__", "load", "read_table"]
+__all__ = [
+    "BaggedTreesClassifier",
+    "C45Classifier",
+    "MRID4Classifier",
+    "Notice",
+    "TallyError",
+    "TreeClassifier",
+    "__version__",
+    "load",
+    "read_table",
+]
 
 
 def __getattr__(name: str) -> Any:

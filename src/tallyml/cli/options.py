@@ -99,6 +99,14 @@ def _learner_flags() -> Any:
     """A flag for each parameter of any learner."""
     parameters = {p.name: p for learner in LEARNERS.values() for p in fields(learner.params)}
     flags = [_flag(parameter, spec) for parameter in parameters.values() if (spec := spec_of(parameter))]
+    for name in ("estimator", "max_features"):
+        flags.append(
+            (
+                name,
+                Annotated[str | None, option(parameters[name].metadata["help"] + " For bagging.")],
+                field(default=None),
+            )
+        )
     group = make_dataclass("LearnerFlags", flags, frozen=True)
     group.__module__ = __name__
     return Parameter(name="*", group="Model")(group)
@@ -111,15 +119,25 @@ else:
 
 
 def params_of(model: str, flags: LearnerFlags) -> Params:
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+    if re.fullmatch(r"\d*\.?\d+", most := given.get("max_features", "")):
+        given["max_features"] = int(most) if most.isdigit() else float(most)
+    return _params(model, given)
+
+
+def _params(model: str, given: dict[str, Any]) -> Params:
     if model not in LEARNERS:
         raise TallyError(f"There is no model {model!r}. Choose one of {listed(LEARNERS, 20)}.")
-    given = {name: value for name, value in vars(flags).items() if value is not None}
     params = LEARNERS[model].params
-    if foreign := [name for name in given if name not in params.__dataclass_fields__]:
+    own = {name: value for name, value in given.items() if name in params.__dataclass_fields__}
+    others = {name: value for name, value in given.items() if name not in own}
+    if "estimator" in params.__dataclass_fields__ and (others or "estimator" in own):
+        own["estimator"] = _params(own.get("estimator", "c45"), others)  # The other flags are for its trees.
+    elif others:
         raise TallyError(
-            f"--{foreign[0].replace('_', '-')} is no parameter of {model}. Drop it, or choose another --model."
+            f"--{min(others).replace('_', '-')} is no parameter of {model}. Drop it, or choose another --model."
         )
-    return params(**given)
+    return params(**own)
 
 
 def check_output(path: Path | None, inputs: Sequence[str | Path]) -> None:
@@ -127,8 +145,7 @@ def check_output(path: Path | None, inputs: Sequence[str | Path]) -> None:
     if path is None:
         return
     if path.is_dir() or not path.resolve().parent.is_dir():
-        raise TallyError(
-            f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}. Choose another path."
-        )
+        reason = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise TallyError(f"Cannot write {path}: {reason}. Choose another path.")
     if path.is_file() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
         raise TallyError(f"Writing {path} would replace an input of this command. Choose another path.")

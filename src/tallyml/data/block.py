@@ -54,6 +54,12 @@ def spread(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:
     return np.repeat(starts + sizes - ends, sizes) + np.arange(ends[-1] if len(ends) else 0)  # type: ignore[no-any-return]
 
 
+def only_columns(block: Block, columns: Sequence[int] | NDArray[np.int64]) -> Block:
+    if block.sparse is not None:
+        return replace(block, domains=block.domains[columns], sparse=block.sparse[:, columns])
+    return replace(block, domains=block.domains[columns], columns=[block.columns[index] for index in columns])
+
+
 def concat(blocks: Sequence[Block]) -> Block:
     first = blocks[0]
     if len(blocks) == 1:

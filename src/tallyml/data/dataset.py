@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -17,11 +18,11 @@ from tallyml.data.block import Block
 from tallyml.data.encoding import Encoder
 from tallyml.data.profile import Profile
 from tallyml.data.schema import Schema
-from tallyml.data.selection import Layout, Usable
+from tallyml.data.selection import Layout, Usable, rows_of
 from tallyml.data.survey import Survey
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary, plain
-from tallyml.data.weights import ClassWeight, Weighting, check_class_weight, class_factors
+from tallyml.data.weights import ClassWeight, Weighting, check_class_weight, class_factors, finest_unit
 from tallyml.engines.base import Blocks, Engine
 
 
@@ -52,6 +53,24 @@ class Dataset:
     """Each class's weight, in rows."""
     has_gaps: NDArray[np.bool_]
     """By feature."""
+    unlabelled: Blocks[Block]
+    unlabelled_rows: int
+    """The rows that have no class, and so are not in `blocks`."""
+
+    def in_fixed_point(self) -> Dataset:
+        """The same rows, with weights fine enough to be cut into pieces."""
+        if self.unit > 1:
+            return self
+        unit = finest_unit(round(self.class_weights.sum()))
+        return replace(self, unit=unit, blocks=self.blocks.map(partial(_weighed_in, unit)))
+
+
+def _weighed_in(unit: int, block: Block) -> Block:
+    return replace(block, weights=np.full(block.rows, unit) if block.weights is None else block.weights * unit)
+
+
+def _unlabelled(usable: Usable, encoder: Encoder, batch: Batch) -> Block:
+    return encoder(rows_of(batch, np.flatnonzero(usable.layout.cells(batch, usable.target).gaps())))
 
 
 def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
@@ -103,6 +122,10 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         bytes_a_row=12 + (12 * cells if sparse else sum(np.dtype(dtype).itemsize for dtype in storage)),
         unit=weighting.unit,
         class_weights=np.array([float(weight * scale) for weight in weighted]),
+        unlabelled=survey.batches.map(
+            partial(_unlabelled, usable, Encoder(schema.features, encoder.names, usable.layout))
+        ),
+        unlabelled_rows=profile.unlabelled,
         has_gaps=np.array([bool(finding.missing) for finding in features]),
     )
 

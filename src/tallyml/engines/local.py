@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -42,7 +42,7 @@ class LocalEngine(Engine):
         return LocalBlocks(self, lambda: (partial(_same, block) for part in parts for block in unpack(part)))
 
     def hold(self, blocks: Sequence[T]) -> Blocks[T]:
-        return LocalBlocks(self, lambda: [partial(_same, block) for block in blocks])
+        return HeldBlocks(self, lambda: [partial(_same, block) for block in blocks])
 
     def holds(self, size: float) -> bool:
         return size <= self._room
@@ -90,7 +90,9 @@ class LocalEngine(Engine):
 
 
 def _first_result(running: deque[Future[T]]) -> T:
-    running[0].result()  # It stays listed while it is waited for, in case of Ctrl-C.
+    # In short waits, as Polars has the system resume a wait that Ctrl-C interrupts. The task stays listed meanwhile.
+    while not wait([running[0]], timeout=0.1).done:
+        progress.stop_if_abandoned()
     return running.popleft().result()
 
 
@@ -173,6 +175,12 @@ class LocalBlocks(Blocks[T]):
 
         yield from self.engine.run([partial(work, key) for key in sorted(groups)], activity)
         spill.close()
+
+
+class HeldBlocks(LocalBlocks[T]):
+    @property
+    def resident(self) -> bool:
+        return True
 
 
 class CachedBlocks(LocalBlocks[T]):

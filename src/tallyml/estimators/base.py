@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from tallyml.base.errors import TallyError
 from tallyml.base.params import Params
 from tallyml.data.batch import Kind
 from tallyml.data.dataset import Roles
@@ -20,7 +21,7 @@ from tallyml.estimators.inputs import labelled, names_in
 from tallyml.export import export
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
-from tallyml.models.prediction import no_scores, predict, predict_spark
+from tallyml.models.prediction import accuracy, no_scores, predict, predict_spark
 from tallyml.models.sources import as_table
 from tallyml.models.training import train
 
@@ -57,7 +58,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _learner_params(self) -> Params:
-        return self._params(**{parameter.name: getattr(self, parameter.name) for parameter in fields(self._params)})
+        values = {parameter.name: getattr(self, parameter.name) for parameter in fields(self._params)}
+        if isinstance(inner := values.get("estimator"), Classifier):
+            if given := [
+                name for name in ("columns", "categorical", "class_weight") if getattr(inner, name) is not None
+            ]:
+                raise TallyError(f"Set {given[0]} on the {type(self).__name__}, and not on its estimator.")
+            values["estimator"] = inner._learner_params()
+        return self._params(**values)
 
     def _adopt(self, fitted: Fitted, label_type: Any = None) -> None:
         schema = fitted.model.schema
@@ -111,6 +119,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return predict_spark(self._checked.model, X, True)
         table: NDArray[Any] = np.concatenate([scores.probabilities for scores in self._scores(X, True)])
         return table if (np.diff(self._class_order) > 0).all() else table[:, self._class_order]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. As in `fit`, `y` may name a column; then rows without a class do not count."""
+        if not isinstance(y, str):
+            return float(super().score(X, y, sample_weight))
+        table, target, weight = labelled(as_table(X), y, sample_weight)
+        return accuracy(self._checked.model, table, target, weight, self.n_jobs, self.memory_limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `tallyml.load` and the command line read."""

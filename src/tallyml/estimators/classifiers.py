@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.params import Params
 from tallyml.data.batch import Kind
+from tallyml.ensembles.learners import Bagging
+from tallyml.ensembles.model import BaggedModel
 from tallyml.estimators.base import Classifier
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
-from tallyml.trees.learners import MRID4
+from tallyml.trees.learners import C45, MRID4, DefaultTree
 from tallyml.trees.model import TreeModel
 
 C = TypeVar("C", bound=type[Classifier])
@@ -43,31 +46,50 @@ def estimator(cls: C) -> C:
     return cls
 
 
-class _Tree(Classifier):
-    @property
-    def _tree(self) -> TreeModel:
-        model = self._checked.model
-        assert isinstance(model, TreeModel)
-        return model
-
-    def get_n_leaves(self) -> int:
-        return self._tree.sizes()["leaves"]
-
-    def get_depth(self) -> int:
-        return self._tree.sizes()["depth"]
-
+class _Trees(Classifier):
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each input column's share of the entropy that the splits remove."""
-        shares = self._tree.importances()
+        model = self._checked.model
+        assert isinstance(model, TreeModel | BaggedModel)
         by_column = np.zeros(self.n_features_in_)
-        by_column[[column.kind != Kind.IGNORED for column in self._tree.schema.columns]] = shares
+        by_column[[column.kind != Kind.IGNORED for column in model.schema.columns]] = model.importances()
         return by_column
+
+
+class _Tree(_Trees):
+    def get_n_leaves(self) -> int:
+        return self._checked.model.sizes()["leaves"]
+
+    def get_depth(self) -> int:
+        return self._checked.model.sizes()["depth"]
+
+
+@estimator
+class TreeClassifier(_Tree):
+    _params = DefaultTree
 
 
 @estimator
 class MRID4Classifier(_Tree):
     _params = MRID4
+
+
+@estimator
+class C45Classifier(_Tree):
+    _params = C45
+
+
+@estimator
+class BaggedTreesClassifier(_Trees):
+    _params = Bagging
+
+    @property
+    def oob_score_(self) -> float | None:
+        """The accuracy on training rows, each by the trees whose sample left it out. None for partition sampling."""
+        model = self._checked.model
+        assert isinstance(model, BaggedModel)
+        return model.oob_score
 
 
 def load(path: str | os.PathLike[str]) -> Classifier:
@@ -79,6 +101,11 @@ def estimator_of(fitted: Fitted) -> Classifier:
     options = {name: fitted.options.get(name) for name in ("columns", "categorical", "class_weight")}
     if isinstance(options["class_weight"], list):
         options["class_weight"] = dict(options["class_weight"])
-    restored = ESTIMATORS[type(fitted.params)](**asdict(fitted.params), **options)
+    restored = _unfitted(fitted.params).set_params(**options)
     restored._adopt(fitted)
-    return restored
+    return restored  # type: ignore[no-any-return]
+
+
+def _unfitted(params: Params) -> Classifier:
+    values = {name: _unfitted(value) if isinstance(value, Params) else value for name, value in vars(params).items()}
+    return ESTIMATORS[type(params)](**values)

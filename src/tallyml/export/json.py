@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict
 from typing import Any
 
 from tallyml.export.branches import Branch, branches, spell_threshold
 from tallyml.models.fitted import Fitted
-from tallyml.models.registry import learner_of
+from tallyml.models.registry import learner_of, params_to_json
 from tallyml.trees.model import TreeModel
 
 
@@ -18,7 +17,7 @@ def as_json(fitted: Fitted) -> str:
     assert isinstance(model, TreeModel)
     described = {
         "model": learner_of(fitted.params).name,
-        "params": asdict(fitted.params),
+        "params": params_to_json(fitted.params),
         "fingerprint": fitted.fingerprint,
         "rows": fitted.rows,
         "target": model.schema.target,

@@ -7,7 +7,6 @@ import json
 import math
 import os
 import struct
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from tallyml.base.version import __version__
 from tallyml.data.model import State
 from tallyml.data.schema import Schema
 from tallyml.models.fitted import Fitted
-from tallyml.models.registry import LEARNERS, learner_of
+from tallyml.models.registry import LEARNERS, learner_of, params_from_json, params_to_json
 
 MAGIC = b"\x89TALLY\r\n"
 FORMAT = 1
@@ -35,7 +34,7 @@ def to_bytes(fitted: Fitted) -> bytes:
     header = {
         "written_by": __version__,
         "learner": learner_of(fitted.params).name,
-        "params": asdict(fitted.params),
+        "params": params_to_json(fitted.params),
         "options": fitted.options,
         "rows": fitted.rows,
         "schema": fitted.model.schema.to_json(),
@@ -90,7 +89,7 @@ def _restore(header: dict[str, Any], data: memoryview) -> Fitted:
         data = data[stored.nbytes :]
     learner = LEARNERS[header["learner"]]
     model = learner.model.restore(Schema.from_json(header["schema"]), State(header["values"], arrays))
-    return Fitted(learner.params(**header["params"]), model, int(header["rows"]), dict(header["options"]))
+    return Fitted(params_from_json(learner.name, header["params"]), model, int(header["rows"]), dict(header["options"]))
 
 
 def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, notify
-from tallyml.data.batch import Batch
+from tallyml.data.batch import Batch, Kind
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Schema
-from tallyml.data.selection import Layout
+from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import spell
+from tallyml.data.vocabulary import Vocabulary, spell
 from tallyml.models.sources import engine_for
 
 
@@ -80,6 +81,26 @@ def predict(
             len(unseen) > 5
         )
         notify(f"Values that training never saw: {where}. Their rows still got a prediction.")
+
+
+def accuracy(
+    model: Model, table: Table, target: str, weight: str | None, threads: int | None, memory: str | int | None
+) -> float:
+    scorer, classes = Scorer(model, table, False), Vocabulary(model.schema.classes)
+    [target], weights = table.find([target], "target column"), table.find([weight] if weight else [], "weight column")
+    usable = Usable(Layout(table), target, weights[0] if weights else None, Vocabulary([]))
+
+    def tally(read: Batch) -> NDArray[np.float64]:
+        batch, labels, _ = usable(read)
+        counted = np.ones(batch.rows) if batch.weights is None else batch.weights
+        return np.array([counted[scorer(batch).scores.classes == classes.codes(labels, np.int32)].sum(), counted.sum()])
+
+    wanted = scorer.wanted | {target: Kind.CATEGORICAL} | dict.fromkeys(weights, Kind.NUMERIC)
+    with engine_for(table, threads, memory) as engine:
+        totals = table.scan(engine, wanted).reduce(tally, np.add, "Scoring")
+    if totals is None or not totals[1]:
+        raise TallyError(f"No row has a value for the target {target!r}, so there is nothing to score.")
+    return float(totals[0] / totals[1])
 
 
 def predict_frames(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tallyml.base.params import Params
-from tallyml.trees.learners import MRID4
+from tallyml.ensembles.learners import Bagging
+from tallyml.trees.learners import C45, MRID4, DefaultTree
 
 if TYPE_CHECKING:
     from tallyml.data.dataset import Dataset
@@ -33,11 +34,20 @@ class Learner:
         return resolve_name(self.model_class)  # type: ignore[no-any-return]
 
 
-TREE_MODEL = "tallyml.trees.model:TreeModel"
+TREE = ("tallyml.trees.plan:fit", "tallyml.trees.model:TreeModel")
 LEARNERS = {
     learner.name: learner
     for learner in [
-        Learner("mrid4", "MRID4Classifier", MRID4, "tallyml.trees.mrid4:fit", TREE_MODEL),
+        Learner("tree", "TreeClassifier", DefaultTree, *TREE),
+        Learner("mrid4", "MRID4Classifier", MRID4, *TREE),
+        Learner("c45", "C45Classifier", C45, *TREE),
+        Learner(
+            "bagging",
+            "BaggedTreesClassifier",
+            Bagging,
+            "tallyml.ensembles.bagging:fit",
+            "tallyml.ensembles.model:BaggedModel",
+        ),
     ]
 }
 DEFAULT = "mrid4"
@@ -45,3 +55,21 @@ DEFAULT = "mrid4"
 
 def learner_of(params: Params) -> Learner:
     return next(learner for learner in LEARNERS.values() if learner.params is type(params))
+
+
+def params_to_json(params: Params) -> dict[str, Any]:
+    """A parameter that is itself a learner's parameters is saved with that learner's name."""
+    return {
+        name: {"learner": learner_of(value).name, "params": params_to_json(value)}
+        if isinstance(value, Params)
+        else value
+        for name, value in vars(params).items()
+    }
+
+
+def params_from_json(learner: str, saved: dict[str, Any]) -> Params:
+    values = {
+        name: params_from_json(value["learner"], value["params"]) if name == "estimator" and value else value
+        for name, value in saved.items()
+    }
+    return LEARNERS[learner].params(**values)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
@@ -11,7 +10,7 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable
 from tallyml.base.errors import TallyError, listed
 from tallyml.base.params import Params
 from tallyml.data.vocabulary import plain
-from tallyml.models.registry import LEARNERS, learner_of
+from tallyml.models.registry import learner_of, params_from_json, params_to_json
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -52,8 +51,7 @@ class Stage(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCo
 
 def _to_json(value: Any) -> Any:
     if isinstance(value, Params):
-        own = {parameter.name: _to_json(getattr(value, parameter.name)) for parameter in fields(value)}
-        return {"learner": learner_of(value).name, "params": own}
+        return {"learner": learner_of(value).name, "params": params_to_json(value)}
     # As pairs, because JSON would turn a class into text.
     return {"pairs": [[plain(k), plain(v)] for k, v in value.items()]} if isinstance(value, dict) else plain(value)
 
@@ -61,9 +59,7 @@ def _to_json(value: Any) -> Any:
 def _from_json(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    if "pairs" in value:
-        return dict(value["pairs"])
-    return LEARNERS[value["learner"]].params(**{name: _from_json(own) for name, own in value["params"].items()})
+    return dict(value["pairs"]) if "pairs" in value else params_from_json(value["learner"], value["params"])
 
 
 class _Writer(MLWriter):

@@ -55,7 +55,7 @@ def make_bins(samples: Sequence[Block], categories: NDArray[np.int64], n_classes
     """`categories` gives their number for each column, and 0 for a numeric one."""
     sample, width = concat(samples), len(categories)
     most = min(most, max(FEWEST_BINS, COUNTS_AIMED_AT // (width * n_classes)))
-    keys, offsets = _sorted_keys(sample)
+    keys, offsets = sorted_keys(sample)
     room = np.where(categories > 0, categories, np.minimum(np.diff(offsets) + 3, most + 3)) + 1
     bins = Bins(
         n_columns=width,
@@ -70,7 +70,7 @@ def make_bins(samples: Sequence[Block], categories: NDArray[np.int64], n_classes
     return bins
 
 
-def _sorted_keys(sample: Block) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def sorted_keys(sample: Block) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each column's keys in order, end to end, and where each column begins."""
     if sample.sparse is not None:
         by_column = sample.sparse.tocsc()

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.intrinsics import only_if
 from tallyml.base.jit import inline, step
 from tallyml.base.struct import I32, I64, U8, Struct
 from tallyml.data.batch import GAP
@@ -164,7 +165,7 @@ def _count_sparse(members: Members, start: int, stop: int, counts: I64, sign: in
 
 
 @step
-def _read_codes(members: Members, start: int, stop: int, column: int) -> None:
+def read_codes(members: Members, start: int, stop: int, column: int) -> None:
     """Put the members' codes in `members.branch`."""
     bins, values, rows, out = members.bins, members.values, members.row, members.branch
     if values.sparse:
@@ -186,8 +187,13 @@ def _branch_by_fence(members: Members, start: int, stop: int, split: Split, gap_
     bins, column, fence, branches = members.bins, split.column, split.fence, members.branch
     first = bins.start[column]
     gap_code, fence_code = bins.start[column + 1] - 1 - first, 0
-    while bins.upper[first + fence_code] < fence:
-        fence_code += 1
+    left = gap_code
+    while left > 1:
+        fence_code, left = (
+            fence_code + only_if(bins.upper[first + fence_code + (left >> 1) - 1] < fence, left >> 1),
+            left - (left >> 1),
+        )
+    fence_code -= bins.low[first + fence_code] > fence
     below, above, near_below, near_above = LOWEST, HIGHEST, 0, gap_code - 1
     for i in range(stop - start):
         code = branches[i]
@@ -211,7 +217,7 @@ def partition(members: Members, start: int, stop: int, split: Split) -> None:
     """Order the members by branch, keeping their order within each. Rows to be shared come last."""
     bins, size, branches, edge = members.bins, stop - start, members.branch, members.edge
     gap_branch = split.gap_branch if split.gap_branch >= 0 else split.n_branches
-    _read_codes(members, start, stop, split.column)
+    read_codes(members, start, stop, split.column)
     if bins.kind[split.column] == NUMERIC:
         _branch_by_fence(members, start, stop, split, gap_branch)
     else:

@@ -13,8 +13,9 @@ from tallyml.data.block import Block
 from tallyml.data.model import Model, Scores, State
 from tallyml.data.schema import Schema
 from tallyml.trees.growth.draft import LEAF
+from tallyml.trees.members import ALL_BRANCHES
 from tallyml.trees.tree import Tree
-from tallyml.trees.walk import Map, map_of, walk
+from tallyml.trees.walk import Map, blend, map_of, walk
 
 
 @dataclass(eq=False)
@@ -22,13 +23,23 @@ class TreeModel(Model):
     schema: Schema
     tree: Tree
     smoothing: float
+    empty_leaves: bool = False
+    """Whether a category with no rows at a node counts as a leaf of it, as in C4.5."""
+    reads: NDArray[np.int64] | None = None
+    """The features in the blocks that it scores, if these are shared with other trees."""
 
     def __reduce__(self) -> Any:
-        return TreeModel, (self.schema, Tree(**self.tree.arrays(), unit=self.tree.unit), self.smoothing)
+        return TreeModel, (
+            self.schema,
+            Tree(**self.tree.arrays(), unit=self.tree.unit),
+            self.smoothing,
+            self.empty_leaves,
+        )
 
     @cached_property
     def used(self) -> NDArray[np.int64]:
-        return np.flatnonzero(np.bincount(self.tree.column[self.tree.column != LEAF]))
+        own = np.flatnonzero(np.bincount(self.tree.column[self.tree.column != LEAF]))
+        return own if self.reads is None else self.reads
 
     @cached_property
     def _map(self) -> Map:
@@ -43,16 +54,31 @@ class TreeModel(Model):
     def node_classes(self) -> NDArray[np.int32]:
         return self.node_probabilities.argmax(axis=1).astype(np.int32)  # type: ignore[no-any-return]
 
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """Each node's share of the weight that it and its siblings have."""
+        weights = self.tree.counts.sum(axis=1, dtype=np.float64)
+        return np.concatenate([[1], weights[1:] / np.bincount(self.tree.parent, weights[1:])[self.tree.parent]])
+
+    @cached_property
+    def _sharing(self) -> bool:
+        return bool((self.tree.gap_branch == ALL_BRANCHES).any())
+
     def score(self, block: Block, probabilities: bool) -> Scores:
         nodes = walk(self._map, block)
-        return Scores(
-            self.node_classes.take(nodes),
-            self.node_probabilities.take(nodes, axis=0) if probabilities else None,
-        )
+        if self._sharing and (self.tree.gap_branch.take(nodes) == ALL_BRANCHES).any():
+            blended = blend(self._map, block, nodes, self.shares, self.node_probabilities)
+            return Scores(blended.argmax(axis=1).astype(np.int32), blended if probabilities else None)
+        table = self.node_probabilities.take(nodes, axis=0) if probabilities else None
+        return Scores(self.node_classes.take(nodes), table)
 
     def sizes(self) -> dict[str, int]:
-        leaves = int(np.count_nonzero(self.tree.column == LEAF))
-        return {"leaves": leaves, "nodes": len(self.tree), "depth": len(self.tree.levels) - 1}
+        tree, empty = self.tree, 0
+        if self.empty_leaves:
+            categories = np.array([len(column.categories) for column in self.schema.features])
+            empty = int((categories[tree.column] - tree.n_routes)[tree.n_routes > 0].sum())
+        leaves = int(np.count_nonzero(tree.column == LEAF))
+        return {"leaves": leaves + empty, "nodes": len(tree) + empty, "depth": len(tree.levels) - 1}
 
     def importances(self) -> NDArray[np.float64]:
         """Each feature's share of the entropy that the splits remove."""
@@ -66,7 +92,8 @@ class TreeModel(Model):
         return shares / (shares.sum() or 1)
 
     def state(self) -> State:
-        return State({"smoothing": self.smoothing, "unit": self.tree.unit}, self.tree.arrays())
+        values = {"smoothing": self.smoothing, "unit": self.tree.unit}
+        return State(values | ({"empty_leaves": True} if self.empty_leaves else {}), self.tree.arrays())
 
     @classmethod
     def restore(cls, schema: Schema, state: State) -> Self:
@@ -74,4 +101,4 @@ class TreeModel(Model):
         tree.check(np.array([len(column.categories) for column in schema.features], np.int64), len(schema.classes))
         if not 0 <= smoothing < np.inf:
             raise ValueError("its smoothing is out of range")
-        return cls(schema, tree, smoothing)
+        return cls(schema, tree, smoothing, bool(state.values.get("empty_leaves")))

@@ -21,6 +21,8 @@ GAP_BRANCH, GAP_SHARED, GAP_SIDE = range(3)
 
 TIE = 1e-12
 """Scores this close, per unit of a node's weight, are equal."""
+EPSILON = 1e-6
+"""C4.5's slack on weights and gains."""
 NO_DEPTH_LIMIT = 2**62
 LARGEST_TABLE_BITS = 17
 
@@ -28,13 +30,19 @@ LARGEST_TABLE_BITS = 17
 @dataclass(frozen=True)
 class Policy:
     n_classes: int
-    unit: int
+    unit: int = 1
     """The weight of one row: a power of two."""
     criterion: int = ENTROPY
     gaps: int = GAP_BRANCH
     min_leaf: float = 1
     max_depth: int | None = None
     purity: float = 1.0
+    least_cost: float = 0.0
+    """A node that costs less than this is a leaf."""
+    many_values: float = math.inf
+    """For C4.5: a column with so many categories is left out of the average gain."""
+    max_features: int | None = None
+    """How many columns a node draws at a time, until they give a split. None for all at once."""
 
 
 class Rules(Struct):
@@ -42,8 +50,12 @@ class Rules(Struct):
     criterion: int
     gaps: int
     min_leaf: int  # In units.
+    min_rows: float  # The same in rows.
     max_depth: int
     purity: float
+    least_cost: float
+    many_values: float
+    max_features: int  # 0 for all.
     unit_bits: int
     scale: float  # Rows per unit.
     phi_size: int
@@ -52,14 +64,21 @@ class Rules(Struct):
 
 def rules_of(policy: Policy, rows: int) -> Rules:
     phi = _phi_table(min(max(rows.bit_length(), 12), LARGEST_TABLE_BITS))
+    # Scaled weights are rounded: three thirds must still make a row.
+    min_leaf = math.ceil(policy.min_leaf * policy.unit * (1 - TIE))
+    if policy.criterion == C45:
+        min_leaf = int((policy.min_leaf - EPSILON) * policy.unit) + 1
     return Rules(
         n_classes=policy.n_classes,
         criterion=policy.criterion,
         gaps=policy.gaps,
-        # Scaled weights are rounded: three thirds must still make a row.
-        min_leaf=min(math.ceil(policy.min_leaf * policy.unit * (1 - TIE)), 2**62),
+        min_leaf=min(min_leaf, 2**62),
         max_depth=min(NO_DEPTH_LIMIT if policy.max_depth is None else policy.max_depth, NO_DEPTH_LIMIT),
+        min_rows=policy.min_leaf,
         purity=policy.purity,
+        least_cost=policy.least_cost,
+        many_values=policy.many_values,
+        max_features=policy.max_features or 0,
         unit_bits=policy.unit.bit_length() - 1,
         scale=1 / policy.unit,
         phi_size=len(phi),
@@ -107,4 +126,7 @@ def cost_of(rules: Rules, weight: int, terms: float) -> float:
 @step
 def least_side(rules: Rules, known: int) -> int:
     """The weight that a threshold must leave on each side, of `known` in all."""
-    return rules.min_leaf
+    share = 0.1 * known * rules.scale / rules.n_classes
+    if rules.criterion != C45 or share - rules.min_rows < EPSILON:
+        return rules.min_leaf
+    return int((min(share, 25.0) - EPSILON) / rules.scale) + 1

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.data.block import spread
 from tallyml.data.keys import HIGHEST, keys_of, numbers_of
-from tallyml.trees.growth.draft import LEAF, Draft
+from tallyml.trees.growth.draft import LEAF, ROOT, ROUTE_FIELDS, Draft, subtrees_of
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 
 Integers = NDArray[np.int64]
@@ -102,12 +101,15 @@ class Tree:
             raise ValueError("its nodes do not form a tree")
 
 
-def midpoints(draft: Draft, wide_integer: NDArray[np.bool_]) -> Integers:
-    """Each threshold midway between its neighbours; the lower one where that is not finite or not below the upper."""
+def midpoints(draft: Draft, wide_integer: NDArray[np.bool_], beyond: float = 0.0) -> Integers:
+    """Each threshold midway between its neighbours; the lower one where that is not finite or not below the upper.
+
+    `beyond` moves it up by that share of the way between them.
+    """
     below, above = draft.below, draft.above
     with np.errstate(all="ignore"):
         lower, upper = numbers_of(below), numbers_of(above)
-        middle = (lower + upper) / 2
+        middle = (lower + upper) / 2 + (beyond * upper - beyond * lower)
         floats = np.where(np.isfinite(middle) & (middle < upper), keys_of(middle), below)
     integers = (below >> 1) + (above >> 1) + (below & above & 1)
     return np.where(below == HIGHEST, HIGHEST, np.where(wide_integer[draft.column], integers, floats))
@@ -115,32 +117,13 @@ def midpoints(draft: Draft, wide_integer: NDArray[np.bool_]) -> Integers:
 
 def finished(draft: Draft, thresholds: Integers, unit: int) -> Tree:
     """The nodes that the draft's first one reaches, in breadth-first order."""
-    n_children = np.where(draft.column == LEAF, 0, draft.n_children)
-    levels = [np.zeros(1, np.int64)]
-    while len(levels[-1]):
-        levels.append(spread(draft.first_child[levels[-1]], n_children[levels[-1]]))
-    order = np.concatenate(levels)
-    column, n_children, gap_branch, counts = (
-        draft.column[order],
-        n_children[order],
-        draft.gap_branch[order],
-        draft.counts[order],
-    )
-    n_routes = np.where(column == LEAF, 0, draft.n_routes[order])
-    routes = spread(draft.first_route[order], n_routes)
-    threshold = np.where((column == LEAF) | (n_routes > 0), HIGHEST, thresholds[order])
+    kept = subtrees_of(replace(draft, below=thresholds), ROOT)
+    threshold = np.where((kept.column == LEAF) | (kept.n_routes > 0), HIGHEST, kept.below)
+    # Shared rows' pieces can all round to nothing far down a tree, and a node must have some weight.
+    kept.counts[~kept.counts.any(axis=1), 0] = 1
     # The coarsest unit that loses nothing, so that equal weights give the tree of no weights.
-    bits = int(np.bitwise_or.reduce(counts, axis=None)) | unit
+    bits = int(np.bitwise_or.reduce(kept.counts, axis=None)) | unit
     common = bits & -bits
-    gap_branch[column == LEAF] = NO_BRANCH
-    return Tree(
-        column,
-        threshold,
-        n_children,
-        gap_branch,
-        n_routes,
-        draft.route_code[routes],
-        draft.route_branch[routes],
-        counts // common,
-        unit // common,
-    )
+    kept.counts //= common
+    arrays = {name: getattr(kept, name) for name in ("n_children", "gap_branch", "n_routes", "counts", *ROUTE_FIELDS)}
+    return Tree(kept.column, threshold, **arrays, unit=unit // common)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
+from tallyml.data.block import spread
+from tallyml.trees.members import NO_BRANCH
 
 LEAF = -1
+ROOT = np.zeros(1, np.int64)
 
 
 @dataclass
@@ -34,6 +39,51 @@ class Draft:
 
 ROUTE_FIELDS = ("route_code", "route_branch")
 NODE_FIELDS = tuple(f.name for f in fields(Draft) if f.name not in ROUTE_FIELDS)
+TEST_FIELDS = tuple(name for name in NODE_FIELDS if name != "counts")
+
+
+def leaves(size: int, n_classes: int) -> Draft:
+    first_child, n_children, n_routes = np.zeros((3, size), np.int32)
+    below, above, first_route = np.zeros((3, size), np.int64)
+    column, gap_branch = np.full(size, LEAF, np.int32), np.full(size, NO_BRANCH, np.int32)
+    counts, none = np.zeros((size, n_classes), np.int64), np.zeros(0, np.int32)
+    return Draft(column, first_child, n_children, gap_branch, below, above, first_route, n_routes, counts, none, none)
+
+
+def levels_of(draft: Draft, roots: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    """The nodes that some roots reach, by depth."""
+    sizes, levels = np.where(draft.column == LEAF, 0, draft.n_children), [roots]
+    while len(below := spread(draft.first_child[levels[-1]], sizes[levels[-1]])):
+        levels.append(below)
+    return levels
+
+
+def subtrees_of(draft: Draft, roots: NDArray[np.int64]) -> Draft:
+    """The nodes that some roots reach, in breadth-first order, and no trace of what was cut off."""
+    order = np.concatenate(levels_of(draft, roots))
+    kept = {name: getattr(draft, name)[order] for name in NODE_FIELDS}
+    leaf = kept["column"] == LEAF
+    kept["n_children"][leaf], kept["n_routes"][leaf], kept["gap_branch"][leaf] = 0, 0, NO_BRANCH
+    routes = spread(kept["first_route"], kept["n_routes"])
+    kept["first_child"] = np.cumsum(kept["n_children"], dtype=np.int32) - kept["n_children"] + len(roots)
+    kept["first_route"] = np.cumsum(kept["n_routes"], dtype=np.int64) - kept["n_routes"]
+    return Draft(**kept, route_code=draft.route_code[routes], route_branch=draft.route_branch[routes])
+
+
+def inner_levels(draft: Draft) -> list[tuple[NDArray[np.int64], slice]]:
+    """For a tree in breadth-first order, from the bottom up: a level's inner nodes, and the level below."""
+    levels = levels_of(draft, ROOT)
+    return [(upper[draft.column[upper] != LEAF], slice(lower[0], lower[-1] + 1)) for upper, lower in pairwise(levels)][
+        ::-1
+    ]
+
+
+def sums_over_leaves(draft: Draft, values: NDArray[Any]) -> NDArray[Any]:
+    """For each node of a tree in breadth-first order, the sum of `values` over the leaves below it."""
+    sums = values.copy()
+    for inner, below in inner_levels(draft):
+        sums[inner] = np.add.reduceat(sums[below], draft.first_child[inner] - below.start)
+    return sums
 
 
 def graft(top: Draft, subtrees: Sequence[tuple[NDArray[np.int64], Draft]]) -> Draft:
@@ -41,12 +91,12 @@ def graft(top: Draft, subtrees: Sequence[tuple[NDArray[np.int64], Draft]]) -> Dr
     parts = [top, *(draft for _, draft in subtrees)]
     whole = Draft(**{f.name: np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Draft)})
     nodes, routes = len(top.column), len(top.route_code)
-    for leaves, draft in subtrees:
+    for places, draft in subtrees:
         own = slice(nodes, nodes + len(draft.column))
         whole.first_child[own] += nodes
         whole.first_route[own] += routes
         for name in NODE_FIELDS:
-            getattr(whole, name)[leaves] = getattr(whole, name)[nodes : nodes + len(leaves)]
+            getattr(whole, name)[places] = getattr(whole, name)[nodes : nodes + len(places)]
         nodes, routes = own.stop, routes + len(draft.route_code)
     return whole
 

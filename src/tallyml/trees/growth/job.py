@@ -21,7 +21,8 @@ class Job:
     most_nodes: int
     depths: NDArray[np.int64]
     sizes: NDArray[np.int64]
-    """The depth and the rows of each root. A task may grow many subtrees at once."""
+    seeds: NDArray[np.int64]
+    """The depth, the rows and the seed of each root. A task may grow many subtrees at once."""
 
     @property
     def rows(self) -> int:

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from tallyml.engines.base import Blocks
 from tallyml.trees.bins import CATEGORICAL, Bins
-from tallyml.trees.growth.draft import LEAF, Draft, check_size
+from tallyml.trees.growth.draft import Draft, check_size, leaves
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.passes import Census, CountPass, Lookahead, OpenPass, Wanted
 from tallyml.trees.growth.placement import Route, Step, TreeBlock
-from tallyml.trees.growth.question import Question, is_to_split
-from tallyml.trees.members import NO_BRANCH, Split
+from tallyml.trees.growth.question import Question, child_seed, is_to_split
+from tallyml.trees.members import Split
 from tallyml.trees.rules import GAP_BRANCH, rules_of
 from tallyml.trees.search.state import new_search
 
@@ -31,6 +31,7 @@ NARROW_TABLE = 8
 @dataclass
 class Node:
     depth: int
+    seed: int
     rows: int = 0
     """A guess until `counts` are known."""
     counts: Integers | None = None
@@ -53,8 +54,11 @@ class Open:
 class Levels:
     def __init__(self, blocks: Blocks[TreeBlock], bins: Bins, job: Job, task_rows: int) -> None:
         self.blocks, self.bins, self.job, self.task_rows = blocks, bins, job, task_rows
+        self._given = blocks
         self.rules = rules_of(job.policy, job.rows)
-        self.nodes = [Node(depth, rows) for depth, rows in zip(job.depths.tolist(), job.sizes.tolist(), strict=True)]
+        self.nodes = [
+            Node(*root) for root in zip(job.depths.tolist(), job.seeds.tolist(), job.sizes.tolist(), strict=True)
+        ]
         self.steps: list[Step] = []
         self.small: list[int] = []
         self._routes: list[NDArray[np.int32]] = []
@@ -82,6 +86,11 @@ class Levels:
             while ready := [node for node in waiting if node.table is not None]:
                 waiting = [node for node in waiting if node.table is None] + self._split(ready)
         return self._draft()
+
+    def release(self) -> None:
+        """Drop the blocks that were made here."""
+        if self.blocks is not self._given:
+            self.blocks.release()
 
     def _count(self, waiting: list[Open]) -> list[Open]:
         """A counting pass, for as many waiting nodes as there is memory for. Returns those that are large."""
@@ -173,7 +182,7 @@ class Levels:
             assert facts.counts is not None
             assert node.table is not None
             questions.append(Question(self.rules, self.bins, node.node, facts.counts, facts.rows, facts.depth))
-            questions[-1].look(node.table, node.active, self.job.sparse)
+            questions[-1].start(node.table, node.active, self.job.sparse, facts.seed)
         self._answer(questions)
         return [
             child for node, question in zip(ready, questions, strict=True) for child in self._branch(node, question)
@@ -183,16 +192,11 @@ class Levels:
         # Fetching costs the steering process a sort, and counting finer parts costs a further pass.
         share = 16 if self.blocks.resident else 4
         while questions:
-            asks = [
-                (question, asked)
-                for question in questions
-                if (
-                    asked := question.ask(
-                        self.job.tuning.fetch_rows or question.search.rows // share + 4096,
-                        self._memory // len(questions),
-                    )
-                )
-            ]
+            asks, memory = [], self._memory // len(questions)
+            for question in questions:
+                fetch_rows = self.job.tuning.fetch_rows or question.search.rows // share + 4096
+                if asked := question.next_request(fetch_rows, memory):
+                    asks.append((question, asked))
             questions = [question for question, _ in asks]
             if asks:
                 work = OpenPass(self.route, [asked for _, asked in asks])
@@ -208,7 +212,9 @@ class Levels:
         self.steps.append(Step(parent.node, family.start, split))
         self._routes.append(routes)
         weights = split.weight[: split.n_branches]
-        self.nodes += [Node(facts.depth + 1, int(rows)) for rows in weights / weights.sum() * facts.rows]
+        for branch, rows in enumerate((weights / weights.sum() * facts.rows).tolist()):
+            seed = child_seed(facts.seed, branch) if self.rules.max_features else 0
+            self.nodes.append(Node(facts.depth + 1, seed, int(rows)))
         check_size(len(self.nodes), self.job.most_nodes)
         if split.column in parent.ahead:
             counted = zip(family, *parent.ahead[split.column], strict=True)
@@ -230,7 +236,7 @@ class Levels:
         rows = sum(self.nodes[node].rows for node in live)
         forced = self.job.tuning.drop_rows
         if forced or (forced is None and not self.blocks.resident and 2 * rows < self._stored_rows):
-            self._stale.append(self.blocks)
+            self._stale += [self.blocks] * (self.blocks is not self._given)
             route = Route(self.bins, self.rules.n_classes, len(self.nodes), tuple(self.steps))
             self.blocks, self._stored_rows = self.blocks.map(_Live(route, live)).cache(), rows
 
@@ -239,36 +245,18 @@ class Levels:
         return f"Growing level {self.nodes[-1].depth + 1}"
 
     def _draft(self) -> Draft:
-        size = len(self.nodes)
-        first_child, n_children, n_routes = np.zeros((3, size), np.int32)
-        below, above, first_route = np.zeros((3, size), np.int64)
-        column, gap_branch = np.full(size, LEAF, np.int32), np.full(size, NO_BRANCH, np.int32)
-        codes, branches, routes = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], 0
+        top, routes = leaves(len(self.nodes), self.rules.n_classes), 0
+        top.counts[:] = [node.counts for node in self.nodes]
+        codes, branches = [top.route_code], [top.route_branch]
         for (node, first, split), own, neighbours in zip(self.steps, self._routes, self._neighbours, strict=True):
-            column[node], gap_branch[node], first_child[node], n_children[node] = (
-                split.column,
-                split.gap_branch,
-                first,
-                split.n_branches,
-            )
-            below[node], above[node] = neighbours
-            first_route[node], n_routes[node], routes = routes, len(own), routes + len(own)
+            top.column[node], top.gap_branch[node] = split.column, split.gap_branch
+            top.first_child[node], top.n_children[node] = first, split.n_branches
+            top.below[node], top.above[node] = neighbours
+            top.first_route[node], top.n_routes[node], routes = routes, len(own), routes + len(own)
             codes.append(own)
             branches.append(split.branch_of[own])
-        counts = np.array([node.counts for node in self.nodes])
-        return Draft(
-            column,
-            first_child,
-            n_children,
-            gap_branch,
-            below,
-            above,
-            first_route,
-            n_routes,
-            counts,
-            np.concatenate(codes),
-            np.concatenate(branches),
-        )
+        top.route_code, top.route_branch = np.concatenate(codes), np.concatenate(branches)
+        return top
 
 
 @dataclass

@@ -89,13 +89,13 @@ class CountPass:
         for at in range(len(census.below)):
             below, above = placed.neighbours.get(self.first_new_step + at, (LOWEST, HIGHEST))
             census.below[at], census.above[at] = max(census.below[at], below), min(census.above[at], above)
-        _tally(members, placed.start[self.first_new_node :], placed.stop[self.first_new_node :], census.classes)
+        tally_ranges(members, placed.start[self.first_new_node :], placed.stop[self.first_new_node :], census.classes)
         for nodes, active in self.wanted:
             _count(members, placed.start[nodes], placed.stop[nodes], active, next(tables))
         at = self.route.n_nodes - self.first_new_node
         for node, split, active in self.lookaheads:
             edge = placed.partition(node, split)
-            _tally(members, edge[:-2], edge[1:-1], census.classes[at:])
+            tally_ranges(members, edge[:-2], edge[1:-1], census.classes[at:])
             for branch in range(split.n_branches):
                 _count(members, edge[branch : branch + 1], edge[branch + 1 : branch + 2], active, next(tables))
             at += split.n_branches
@@ -103,7 +103,7 @@ class CountPass:
 
 
 @kernel
-def _tally(members: Members, starts: Integers, stops: Integers, classes: Integers) -> None:
+def tally_ranges(members: Members, starts: Integers, stops: Integers, classes: Integers) -> None:
     for i in range(len(starts)):
         tally(members, starts[i], stops[i], offset(classes[i], 0), as_int(0))
         classes[i, -1] += stops[i] - starts[i]

@@ -6,7 +6,7 @@ replays them. A block that stays in memory remembers the outcome, and so applies
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ from tallyml.trees.members import Members, Split, lend_scratch, members_of, part
 
 @dataclass
 class TreeBlock:
+    """Here a row's weight may be 0, as in a bootstrap sample. Such a row is in no node."""
+
     block: Block
     nodes: NDArray[np.int32] | None = None
     """The node of each row when the block was made; None if it is node 0 for all."""
@@ -70,14 +72,16 @@ class Placement:
     def __init__(self, rows: TreeBlock, route: Route) -> None:
         assert rows.codes is not None
         self.block, self.codes, self.splits_done = rows.block, rows.codes, rows.splits_done
-        if rows.nodes is None:
-            order, sizes = np.arange(rows.block.rows, dtype=np.int32), np.array([rows.block.rows])
-        else:
+        if rows.nodes is not None:
             order, sizes = np.argsort(rows.nodes, kind="stable").astype(np.int32), np.bincount(rows.nodes)
+        else:
+            everyone = rows.block.weights is None
+            order = np.arange(rows.block.rows, dtype=np.int32) if everyone else np.flatnonzero(rows.block.weights)
+            sizes = np.array([len(order)])
         self.members = members_of(rows.block, rows.codes, route.bins, route.n_classes, order)
         self.stop = np.cumsum(sizes)
         self.start = self.stop - sizes
-        self.used = rows.block.rows
+        self.used = len(order)
         self.neighbours: dict[int, tuple[int, int]] = {}
         """By step: the keys on either side of its fence, in this block."""
 
@@ -111,6 +115,13 @@ class Placement:
             start, stop, before, upto = self.start[child], self.stop[child], fractions[branch], fractions[branch + 1]
             end = _with_shared(self.members, start, stop, shared_start, shared_stop, before, upto, self.used)
             self.start[child], self.stop[child], self.used = self.used, end, end
+
+    def pick_groups(self, groups: Sequence[NDArray[np.int64]]) -> Iterator[tuple[int, Picked]]:
+        """For each group of nodes that has rows here: its position, and those rows by their node's place in it."""
+        for key, nodes in enumerate(groups):
+            picked = self.pick(nodes, np.arange(len(nodes)) if len(nodes) > 1 else None)
+            if len(picked.rows):
+                yield key, picked
 
     def pick(self, nodes: NDArray[np.int64], names: NDArray[Any] | None) -> Picked:
         """The rows of some nodes, to be known from now on by `names`."""

@@ -11,8 +11,9 @@ from tallyml.trees.bins import NUMERIC, Bins
 from tallyml.trees.growth.passes import ITEM_FIELDS, Answer, Asked
 from tallyml.trees.members import Split
 from tallyml.trees.rules import Rules
-from tallyml.trees.search.choice import NO_CUT, choose, spell_out
-from tallyml.trees.search.columns import bin_weight, look
+from tallyml.trees.search.choice import choose, spell_out
+from tallyml.trees.search.columns import look
+from tallyml.trees.search.draws import Deck, deal, mix, new_deck
 from tallyml.trees.search.opening import (
     FETCH,
     Found,
@@ -26,7 +27,18 @@ from tallyml.trees.search.opening import (
 )
 from tallyml.trees.search.scan import resume, scan
 from tallyml.trees.search.sorting import shift_for
-from tallyml.trees.search.state import CHUNK, OPEN_FIELDS, Search, begin, make_room, new_search
+from tallyml.trees.search.state import (
+    CHUNK,
+    NO_CUT,
+    OPEN_FIELDS,
+    UNSURE,
+    Search,
+    begin,
+    bin_weight,
+    forget_cuts,
+    make_room,
+    new_search,
+)
 
 Integers = NDArray[np.int64]
 ROWS_A_PART = 256
@@ -43,15 +55,42 @@ class Question:
     def __init__(self, rules: Rules, bins: Bins, node: int, counts: Integers, rows: int, depth: int) -> None:
         self.node, self.search = node, new_search(rules, bins)
         is_to_split(self.search, counts, rows, depth)
-        self._caution = 1
+        self.cut = NO_CUT
+        self._caution, self._dealt = 1, 0
 
-    def look(self, table: Integers, active: NDArray[np.int32], sparse: bool) -> None:
-        self.table, active = table, active.copy()
+    def start(self, table: Integers, active: NDArray[np.int32], sparse: bool, seed: int) -> None:
+        self.table, self.active, self._sparse, self._seed = table, active, sparse, seed
+        if self.search.rules.max_features:
+            self._draw()
+        else:
+            self.active = self._look(active)
+
+    def _look(self, columns: NDArray[np.int32]) -> NDArray[np.int32]:
+        columns, self.search.n_open = columns.copy(), 0
         make_room(self.search, len(self.search.bins.upper))
-        self.active = active[: _look(self.search, table, active, sparse)]
+        return columns[: _look(self.search, self.table, columns, self._sparse)]
 
-    def ask(self, fetch_rows: int, memory: int) -> Asked | None:
-        """What to look at next, within so many bytes; None once the best cut is certain."""
+    def _draw(self) -> None:
+        deck = new_deck(self.search.bins.n_columns)
+        size = _deal(self.search, deck, self._seed, self._dealt)
+        self._dealt += size
+        self._look(deck.hand[:size])
+
+    def next_request(self, fetch_rows: int, memory: int) -> Asked | None:
+        """What to look at next, within so many bytes; None once `cut` is certain."""
+        search = self.search
+        while not (asked := self._ask(fetch_rows, memory)):
+            self.cut = _choose(search)
+            if self.cut == UNSURE:
+                search.exhaustive = 1
+                self._look(search.unsure[: search.n_unsure])
+            elif self.cut == NO_CUT and 0 < self._dealt < search.bins.n_columns:
+                self._draw()
+            else:
+                return None
+        return asked
+
+    def _ask(self, fetch_rows: int, memory: int) -> Asked | None:
         search = self.search
         self._request = request = new_request(search.bins, search.n_open)
         _ask(search, request)
@@ -61,9 +100,9 @@ class Question:
         rows = np.zeros(request.size)
         rows[range_of[range_of >= 0]] = search.open_weight[: search.n_open][range_of >= 0]
         rows *= self._caution * search.rows / search.weight
-        refined = (
-            rows > min(ROWS_A_PART / 2, fetch_rows) if rows.sum() > min(fetch_rows, memory / ITEM_BYTES) else rows < 0
-        )
+        # Counting cuts takes every value, so then finer parts help only to divide the work.
+        largest_fetch = memory / ITEM_BYTES if search.exhaustive else min(ROWS_A_PART / 2, fetch_rows)
+        refined = (rows > largest_fetch) & (rows.sum() > min(fetch_rows, memory / ITEM_BYTES))
         bits = np.clip(np.ceil(np.log2(rows / ROWS_A_PART)), 3, 8).astype(np.int64) * refined
         sizes = np.where(refined, 2**bits * 8 * (search.rules.n_classes + 2), rows * ITEM_BYTES)
         # What does not fit waits for a later pass, as a range that holds no key.
@@ -99,8 +138,8 @@ class Question:
 
     def decide(self) -> tuple[Split, NDArray[np.int32]] | None:
         """The split and the categories that it has routes for; None for a leaf."""
-        search, bins = self.search, self.search.bins
-        if (cut := _choose(search)) == NO_CUT:
+        search, bins, cut = self.search, self.search.bins, self.cut
+        if cut == NO_CUT:
             return None
         column = search.cut_column[cut]
         size = 3 if bins.kind[column] == NUMERIC else bins.start[column + 1] - bins.start[column]
@@ -118,6 +157,17 @@ def _begin(search: Search, rows: int, depth: int) -> bool:
 def _look(search: Search, table: Integers, active: NDArray[np.int32], sparse: bool) -> int:
     counts = offset(table, 0)
     return look(search, counts, counts, as_bool(False), offset(active, 0), len(active), sparse)
+
+
+@kernel
+def _deal(search: Search, deck: Deck, seed: int, dealt: int) -> int:
+    forget_cuts(search)
+    return deal(deck, seed, dealt, search.rules.max_features)
+
+
+@kernel
+def child_seed(seed: int, branch: int) -> int:
+    return mix(seed, branch)
 
 
 @kernel

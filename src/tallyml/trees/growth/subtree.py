@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import lowest_bit, offset, without_lowest_bit
-from tallyml.base.jit import as_int, inline, kernel, step
+from tallyml.base.jit import as_bool, as_int, inline, kernel, step
 from tallyml.base.progress import stop_if_abandoned
 from tallyml.base.struct import F64, I32, I64, Struct
-from tallyml.trees.growth.draft import LEAF, NODE_FIELDS, ROUTE_FIELDS, Draft, check_size
+from tallyml.trees.growth.draft import Draft, check_size
+from tallyml.trees.growth.job import Job
+from tallyml.trees.growth.nodes import Nodes, draft_of, has_room_for, make_leaf, make_room_for
 from tallyml.trees.members import (
-    NO_BRANCH,
     Members,
     Split,
     count,
@@ -26,9 +27,10 @@ from tallyml.trees.members import (
     tally,
     with_shared,
 )
-from tallyml.trees.rules import Rules
-from tallyml.trees.search.choice import NO_CUT, choose, spell_out
+from tallyml.trees.rules import Rules, rules_of
+from tallyml.trees.search.choice import choose, spell_out
 from tallyml.trees.search.columns import look
+from tallyml.trees.search.draws import Deck, deal, mix, new_deck
 from tallyml.trees.search.opening import (
     Found,
     Request,
@@ -40,32 +42,12 @@ from tallyml.trees.search.opening import (
     scan_items,
     sift,
 )
-from tallyml.trees.search.state import Search, begin, make_room, new_search
+from tallyml.trees.search.state import NO_CUT, UNSURE, Search, begin, forget_cuts, make_room, new_search
 
 CELLS_A_CALL = 2**25
 """The kernel returns after about so much work, so that Ctrl-C is heard."""
 SLOT_BYTES = 2**26
 NO_SLOT = -1
-
-
-class Nodes(Struct):
-    """A `Draft` under construction."""
-
-    size: int
-    capacity: int
-    routes: int
-    route_capacity: int
-    column: I32
-    first_child: I32
-    n_children: I32
-    gap_branch: I32
-    below: I64
-    above: I64
-    first_route: I64
-    n_routes: I32
-    counts: I64
-    route_code: I32
-    route_branch: I32
 
 
 class Pending(Struct):
@@ -77,6 +59,7 @@ class Pending(Struct):
     start: I64
     stop: I64
     depth: I64
+    seed: I64
     n_active: I64
     slot: I64  # The first that is free, or for an heir the one that it inherits.
     heir: I32
@@ -102,6 +85,8 @@ class Grower(Struct):
     found: Found
     bench: Workbench
     active: I32
+    n_active: int  # Of the node in hand, once it has been looked at.
+    deck: Deck
     cells: int  # Of one table of counts.
     small_counts: I64
     mask: I64
@@ -118,29 +103,24 @@ def large_rows(cells: int, cells_a_row: float) -> int:
     return max(64, int(cells / cells_a_row))
 
 
-def grow_subtrees(
-    members: Members, rules: Rules, edges: NDArray[np.int64], depths: NDArray[np.int64], most_nodes: int
-) -> Draft:
+def grow_subtrees(members: Members, edges: NDArray[np.int64], job: Job) -> Draft:
     """Grow a tree from each range of members between two `edges`."""
-    roots = len(depths)
-    grower = _new_grower(members, rules, int(np.diff(edges).max()))
+    roots = len(job.depths)
+    grower = _new_grower(members, rules_of(job.policy, job.rows), int(np.diff(edges).max()))
     nodes, pending = grower.nodes, grower.pending
     nodes.size = roots
     _make_room(grower, roots)
     pending.size = roots
-    first: dict[str, Any] = {"node": np.arange(roots), "start": edges[:-1], "stop": edges[1:], "depth": depths}
-    first |= {"n_active": members.bins.n_columns, "owed_slot": NO_SLOT, "free": len(members.row)}
+    first: dict[str, Any] = {"node": np.arange(roots), "start": edges[:-1], "stop": edges[1:], "depth": job.depths}
+    first |= {"seed": job.seeds, "n_active": members.bins.n_columns, "owed_slot": NO_SLOT, "free": len(members.row)}
     for name in PENDING_FIELDS:
         getattr(pending, name)[:roots] = first.get(name, 0)
     while pending.size:
         stop_if_abandoned()
         _make_room(grower, 0)
         _grow(grower)
-        check_size(nodes.size, most_nodes)
-    arrays = {name: getattr(nodes, name)[: nodes.size].copy() for name in NODE_FIELDS}
-    arrays |= {name: getattr(nodes, name)[: nodes.routes].copy() for name in ROUTE_FIELDS}
-    arrays["counts"] = nodes.counts[: nodes.size * rules.n_classes].reshape(nodes.size, -1).copy()
-    return Draft(**arrays)
+        check_size(nodes.size, job.most_nodes)
+    return draft_of(nodes)
 
 
 def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
@@ -155,7 +135,8 @@ def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
     return Grower(
         members=members,
         search=search,
-        nodes=Nodes(),
+        nodes=Nodes(n_classes=rules.n_classes),
+        deck=new_deck(bins.n_columns),
         pending=Pending(),
         split=Split(branch_of=np.empty(branches, np.int32), weight=np.empty(branches, np.int64)),
         request=new_request(bins, n_bins),
@@ -175,13 +156,7 @@ def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
 
 def _make_room(grower: Grower, roots: int) -> None:
     nodes, pending, more = grower.nodes, grower.pending, grower.most_branches + roots
-    if nodes.size + more > nodes.capacity:
-        nodes.capacity = 2 * (nodes.size + more) + 4096
-        nodes.enlarge(nodes.capacity, *NODE_FIELDS)
-        nodes.enlarge(nodes.capacity * grower.members.n_classes, "counts")
-    if nodes.routes + more > nodes.route_capacity:
-        nodes.route_capacity = 2 * (nodes.routes + more) + 4096
-        nodes.enlarge(nodes.route_capacity, *ROUTE_FIELDS)
+    make_room_for(nodes, more)
     if pending.size + more > pending.capacity:
         pending.capacity = 2 * (pending.size + more) + 64
         pending.enlarge(pending.capacity, *PENDING_FIELDS)
@@ -210,25 +185,21 @@ def _grow(grower: Grower) -> None:
         tally(members, start, stop, search.totals, as_int(0))
         for label in range(n_classes):
             nodes.counts[node * n_classes + label] = search.totals[label]
-        nodes.column[node], nodes.gap_branch[node] = LEAF, NO_BRANCH
-        nodes.first_child[node] = nodes.n_children[node] = nodes.first_route[node] = nodes.n_routes[node] = 0
-        nodes.below[node] = nodes.above[node] = 0
+        make_leaf(nodes, node)
         work += (stop - start) * (pending.n_active[at] + 8) * search.n_present
-        growing = begin(search, stop - start, pending.depth[at])
-        masked = not (growing and (pending.heir[at] or stop - start >= grower.large))
-        counts = _count_node(grower, at, start, stop, growing, masked)
-        if growing:
-            was_active = pending.n_active[at]
-            n_active = look(search, counts, grower.mask, masked, grower.active, was_active, members.values.sparse != 0)
-            _open_intervals(grower, start, stop)
-            cut = choose(search)
-            if cut != NO_CUT:
-                routes = spell_out(search, cut, counts, grower.mask, masked, grower.split)
-                partition(members, start, stop, grower.split)
-                _record_split(grower, node, routes)
-                _push_children(grower, at, n_active, masked, free)
-            if masked:
-                _clean_small_counts(grower, was_active)
+        if not begin(search, stop - start, pending.depth[at]):
+            _pay_heir(grower, at, start, stop)
+            continue
+        masked, was_active = not pending.heir[at] and stop - start < grower.large, pending.n_active[at]
+        counts = grower.small_counts if masked else offset(grower.slots, pending.slot[at] * grower.cells)
+        cut = _find_cut(grower, at, start, stop, counts, masked)
+        if cut != NO_CUT:
+            routes = spell_out(search, cut, counts, grower.mask, masked, grower.split)
+            partition(members, start, stop, grower.split)
+            _record_split(grower, node, routes)
+            _push_children(grower, at, grower.n_active, masked, free)
+        if masked:
+            _clean_small_counts(grower, was_active)
 
 
 @inline
@@ -238,31 +209,62 @@ def _has_room(grower: Grower) -> bool:
     grower.members_wanted = pending.free[at] + pending.stop[at] - pending.start[at] + shared if shared else 0
     if grower.members_wanted > grower.member_capacity or pending.size + more > pending.capacity:
         return False
-    return nodes.size + more <= nodes.capacity and nodes.routes + more <= nodes.route_capacity
+    return has_room_for(nodes, more)
+
+
+@inline
+def _find_cut(grower: Grower, at: int, start: int, stop: int, counts: I64, masked: bool) -> int:
+    search, pending, sparse = grower.search, grower.pending, grower.members.values.sparse != 0
+    hand, size, drawing, dealt = grower.active, pending.n_active[at], search.rules.max_features, 0
+    grower.n_active = size
+    if not pending.heir[at] and (sparse or not drawing):
+        _count_columns(grower, start, stop, hand, size, counts, masked)
+        if masked:
+            _pay_heir(grower, at, start, stop)
+        elif pending.owed_slot[at] != NO_SLOT:
+            _subtract(grower, counts, offset(grower.slots, pending.owed_slot[at] * grower.cells), size)
+    while True:
+        if drawing and not search.exhaustive:
+            hand, size = grower.deck.hand, deal(grower.deck, pending.seed[at], dealt, drawing)
+            dealt += size
+            if not sparse:
+                _count_columns(grower, start, stop, hand, size, counts, masked)
+        kept = look(search, counts, grower.mask, masked, hand, size, sparse)
+        if not (drawing or search.exhaustive):
+            grower.n_active = kept
+        _open_intervals(grower, start, stop)
+        cut = choose(search)
+        if cut == UNSURE:
+            hand, size, search.exhaustive, search.n_open = search.unsure, search.n_unsure, 1, 0
+        elif cut == NO_CUT and 0 < dealt < grower.deck.size:
+            forget_cuts(search)
+        else:
+            return cut
 
 
 @step
-def _count_node(grower: Grower, at: int, start: int, stop: int, growing: bool, masked: bool) -> I64:
-    """The node's counts, if it is `growing`. Either way it pays what it owes to its heir sibling."""
-    members, pending, active, mask = grower.members, grower.pending, grower.active, grower.mask
-    n_active, owes = pending.n_active[at], pending.owed_slot[at] != NO_SLOT
-    counts = grower.small_counts if masked else offset(grower.slots, pending.slot[at] * grower.cells)
-    owed = offset(grower.slots, max(0, pending.owed_slot[at]) * grower.cells)
-    if pending.heir[at]:
-        return counts
-    first, n_classes = members.bins.start, members.n_classes
-    for j in range(0 if masked else n_active):
-        for cell in range(first[active[j]] * n_classes, first[active[j] + 1] * n_classes):
+def _count_columns(grower: Grower, start: int, stop: int, columns: I32, size: int, counts: I64, masked: bool) -> None:
+    first, n_classes = grower.members.bins.start, grower.members.n_classes
+    for j in range(0 if masked else size):
+        for cell in range(first[columns[j]] * n_classes, first[columns[j] + 1] * n_classes):
             counts[cell] = 0
-    if growing:
-        count(members, start, stop, active, n_active, counts, as_int(1), mask, masked)
-    if owes and masked:
-        count(members, start, stop, active, n_active, owed, as_int(-1), mask, not masked)
-    elif owes:
-        for j in range(n_active):
-            for cell in range(first[active[j]] * n_classes, first[active[j] + 1] * n_classes):
-                owed[cell] -= counts[cell]
-    return counts
+    count(grower.members, start, stop, columns, size, counts, as_int(1), grower.mask, masked)
+
+
+@step
+def _pay_heir(grower: Grower, at: int, start: int, stop: int) -> None:
+    """Take a node that has no slot of its own off its heir sibling's counts, row by row."""
+    if grower.pending.owed_slot[at] != NO_SLOT:
+        owed, n_active = offset(grower.slots, grower.pending.owed_slot[at] * grower.cells), grower.pending.n_active[at]
+        count(grower.members, start, stop, grower.active, n_active, owed, as_int(-1), grower.mask, as_bool(False))
+
+
+@inline
+def _subtract(grower: Grower, counts: I64, owed: I64, n_active: int) -> None:
+    first, n_classes = grower.members.bins.start, grower.members.n_classes
+    for j in range(n_active):
+        for cell in range(first[grower.active[j]] * n_classes, first[grower.active[j] + 1] * n_classes):
+            owed[cell] -= counts[cell]
 
 
 @step
@@ -300,13 +302,14 @@ def _push_children(grower: Grower, at: int, n_active: int, masked: bool, free: i
         grower.members.edge,
         grower.split.n_branches,
     )
+    rules, seed = grower.search.rules, pending.seed[at]
     depth, slot, largest, known = pending.depth[at] + 1, pending.slot[at], 0, 0
     for branch in range(branches):
         known += split.weight[branch]
         if edge[branch + 1] - edge[branch] > edge[largest + 1] - edge[largest]:
             largest = branch
     rows = edge[largest + 1] - edge[largest]
-    inherit = not masked and slot + 1 < grower.n_slots and depth < grower.search.rules.max_depth
+    inherit = not masked and slot + 1 < grower.n_slots and depth < rules.max_depth and not rules.max_features
     inherit &= rows >= grower.large and 2 * rows >= edge[branches] - edge[0]
     passed = 0
     for branch in range(branches):
@@ -329,7 +332,7 @@ def _push_children(grower: Grower, at: int, n_active: int, masked: bool, free: i
         pending.slot[to], pending.owed_slot[to] = (slot + 1, slot) if inherit and not heir else (slot, NO_SLOT)
         pending.shared_start[to], pending.shared_stop[to] = edge[branches], edge[branches + 1]
         pending.before[to], passed = passed / known, passed + split.weight[branch]
-        pending.upto[to] = passed / known
+        pending.upto[to], pending.seed[to] = passed / known, mix(seed, branch) if rules.max_features else 0
     pending.size += branches
     grower.nodes.size += branches
 

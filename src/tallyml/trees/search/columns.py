@@ -3,13 +3,14 @@
 import numpy as np
 
 from tallyml.base.intrinsics import lowest_bit, without_lowest_bit
-from tallyml.base.jit import as_int, inline, step
+from tallyml.base.jit import as_int, step
 from tallyml.base.struct import I32, I64
 from tallyml.data.keys import HIGHEST
 from tallyml.trees.bins import NUMERIC
-from tallyml.trees.rules import GAP_BRANCH, GAP_SHARED, cost_of, phi, term
+from tallyml.trees.rules import GAP_BRANCH, GAP_SHARED, GAP_SIDE, cost_of, phi, term
 from tallyml.trees.search.scan import scan
-from tallyml.trees.search.state import NO_SIDE, Search, offer
+from tallyml.trees.search.state import NO_SIDE, Search, bin_weight, offer
+from tallyml.trees.search.subsets import offer_subset
 
 
 @step
@@ -21,6 +22,7 @@ def look(search: Search, counts: I64, mask: I64, masked: bool, active: I32, n_ac
         stored = sparse and _fill_zero_bin(search, counts, mask, masked, column)
         size = 0 if sparse and not stored else list_bins(search, counts, mask, masked, column)
         search.column, search.column_best[column], search.side = column, np.inf, NO_SIDE
+        search.cuts_seen[column] = search.hidden[column] = 0
         gaps = bin_weight(search, counts, bins.start[column + 1] - 1) if size else 0
         if size > 1 or (size and (gaps or bins.low[search.groups[0]] < bins.high[search.groups[0]])):
             _look_at_column(search, counts, size, gaps)
@@ -30,14 +32,6 @@ def look(search: Search, counts: I64, mask: I64, masked: bool, active: I32, n_ac
             continue
         j += 1
     return n_active
-
-
-@inline
-def bin_weight(search: Search, counts: I64, index: int) -> int:
-    weight = 0
-    for p in range(search.n_present):
-        weight += counts[index * search.rules.n_classes + search.present[p]]
-    return weight
 
 
 @step
@@ -106,11 +100,22 @@ def _look_at_column(search: Search, counts: I64, size: int, gaps: int) -> None:
         # Shared rows gain nothing: the gain is that among the known rows.
         search.extra = search.own_cost - known_cost if rules.gaps == GAP_SHARED else bin_cost(search, counts, gap_bin)
     if bins.kind[search.column] != NUMERIC:
-        _branch_per_category(search, counts, size, gaps)
+        if rules.gaps == GAP_SIDE:
+            offer_subset(search, counts, size, gaps)
+        else:
+            _branch_per_category(search, counts, size, gaps)
         return
     if rules.gaps != GAP_SHARED and min(gaps, known) >= rules.min_leaf:
+        search.cuts_seen[search.column] += 1
         offer(search, known_cost + search.extra, HIGHEST, known, 0, phi(rules, known) + phi(rules, gaps))
-    scan(search, counts, size, bins.low, bins.high, as_int(-1))
+    for side in range(2 if gaps and rules.gaps == GAP_SIDE else 1):
+        if gaps and rules.gaps == GAP_SIDE:
+            search.side, search.extra = side, 0.0
+            for p in range(search.n_present):
+                label = search.present[p]
+                search.left[label] = 0 if side else counts[gap_bin * rules.n_classes + label]
+                search.right[label] = search.totals[label] - search.left[label]
+        scan(search, counts, size, bins.low, bins.high, as_int(-1))
 
 
 @step

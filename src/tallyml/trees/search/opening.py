@@ -187,7 +187,7 @@ def scan_items(search: Search, start: int, stop: int, request: Request, found: F
                 bench.sorter.key[size], bench.sorter.index[size] = found.key[item], item
                 size, item = size + 1, bench.next_item[item]
             sort(bench.sorter, size)
-            if size and bench.sorter.key[0] < bench.sorter.key[size - 1]:
+            if size:
                 resume(search, i)
                 _scan_sorted(search, found, bench, size)
 

@@ -11,7 +11,7 @@ import numpy as np
 from tallyml.base.intrinsics import lower, offset
 from tallyml.base.jit import inline, step
 from tallyml.base.struct import I64
-from tallyml.trees.rules import GINI, cost_of, least_side, phi, term
+from tallyml.trees.rules import C45, GINI, cost_of, least_side, phi, term
 from tallyml.trees.search.state import Search, cost_to_beat, offer, reach
 
 
@@ -50,17 +50,26 @@ def scan(search: Search, table: I64, size: int, low: I64, high: I64, parent_bin:
             if cost <= lowest + search.slack and cost < record:
                 record = cost
                 offer(search, cost, high[groups[g - 1]], left, right, phi(rules, left) + phi(rules, right) + gaps)
+    if rules.criterion == C45:
+        search.cuts_seen[search.column] += last - first + 1
+        for g in range(first - 1, last + 1):
+            if _may_hide_a_cut(search, g, weight, least, low, high):
+                search.hidden[search.column] += passed[g + 1] - passed[g]
     limit = reach(search, search.column) - extra
     for g in range(first - 1, last + 1):
         # Leaving a group out cannot raise a cost: a first, cheap bound.
-        if below[g] + above[g + 1] <= limit:
-            group, inside = groups[g], passed[g + 1] - passed[g]
-            if (inside > 1) & (low[group] < high[group]) and passed[g + 1] > least and weight - passed[g] > least:
-                gini = rules.criterion == GINI
-                bound = _gini_bound(search, g, weight, least) if gini else _entropy_bound(search, g, weight)
-                if bound <= limit:
-                    in_bin = group if parent_bin < 0 else parent_bin
-                    _keep_interval(search, g, in_bin, low[group], high[group], bound + extra)
+        if below[g] + above[g + 1] <= limit and _may_hide_a_cut(search, g, weight, least, low, high):
+            gini, group = rules.criterion == GINI, groups[g]
+            bound = _gini_bound(search, g, weight, least) if gini else _entropy_bound(search, g, weight)
+            if bound <= limit:
+                in_bin = group if parent_bin < 0 else parent_bin
+                _keep_interval(search, g, in_bin, low[group], high[group], bound + extra)
+
+
+@inline
+def _may_hide_a_cut(search: Search, g: int, weight: int, least: int, low: I64, high: I64) -> bool:
+    before, after, group = search.passed_weight[g], search.passed_weight[g + 1], search.groups[g]
+    return bool((after - before > 1) & (low[group] < high[group]) & (after > least) & (weight - before > least))
 
 
 @inline
@@ -156,6 +165,7 @@ def resume(search: Search, interval: int) -> None:
         search.open_side[interval],
         search.open_extra[interval],
     )
+    search.hidden[search.column] -= search.open_weight[interval]
     for p in range(classes):
         search.left[search.present[p]] = search.open_counts[2 * interval * classes + p]
         search.right[search.present[p]] = search.open_counts[(2 * interval + 1) * classes + p]

@@ -8,13 +8,16 @@ scores every boundary between bins, then opens the intervals whose bound reaches
 import numpy as np
 
 from tallyml.base.jit import inline, step
-from tallyml.base.struct import F64, I32, I64, Struct
+from tallyml.base.struct import F64, I32, I64, U8, Struct
 from tallyml.trees.bins import Bins
-from tallyml.trees.rules import C45, GAIN_RATIO, TIE, Rules, cost_of, term
+from tallyml.trees.rules import C45, EPSILON, GAIN_RATIO, GAP_SIDE, TIE, Rules, cost_of, term
+from tallyml.trees.search.sorting import Sorter, new_sorter
 
 CHUNK = 256
 """The most groups of values that one scan takes."""
 NO_SIDE = -1
+NO_CUT, UNSURE = -1, -2
+"""Outcomes of a search besides a cut. UNSURE asks for another look at the `unsure` columns."""
 SPARE_CUTS = 2**15
 """For scans of single values, which leave a cut only where they reach the best so far."""
 
@@ -48,6 +51,13 @@ class Search(Struct):
     by_column: int
     column_best: F64
     column_cut: I64
+    # For C4.5, by column: the admissible cuts seen, and the weight in groups that may hide more.
+    cuts_seen: I64
+    hidden: I64
+    # The columns whose cuts must all be counted, and whether that is under way.
+    n_unsure: int
+    unsure: I32
+    exhaustive: int
     # The cuts.
     n_cuts: int
     cut_capacity: int
@@ -83,28 +93,23 @@ class Search(Struct):
     passed_weight: I64
     cost_below: F64
     cost_above: F64
+    sorter: Sorter
+    side_of: U8
 
 
 def new_search(rules: Rules, bins: Bins) -> Search:
     classes = rules.n_classes
-    totals, left, right, whole = np.zeros((4, classes), np.int64)
-    return Search(
-        rules=rules,
-        bins=bins,
-        by_column=rules.criterion in (GAIN_RATIO, C45),
-        totals=totals,
-        left=left,
-        right=right,
-        whole=whole,
-        present=np.empty(classes, np.int32),
-        column_best=np.empty(bins.n_columns),
-        column_cut=np.empty(bins.n_columns, np.int64),
-        groups=np.empty(max(CHUNK, np.diff(bins.start).max()) + 1, np.int32),
-        passed=np.empty((CHUNK + 2) * classes, np.int64),
-        passed_weight=np.empty(CHUNK + 1, np.int64),
-        cost_below=np.empty(CHUNK + 1),
-        cost_above=np.empty(CHUNK + 1),
-    )
+    search = Search(rules=rules, bins=bins, by_column=rules.criterion in (GAIN_RATIO, C45))
+    search.totals, search.left, search.right, search.whole = np.zeros((4, classes), np.int64)
+    groups = max(CHUNK, np.diff(bins.start).max()) + 2
+    search.enlarge(classes, "present")
+    search.enlarge(bins.n_columns, "column_best", "column_cut", "cuts_seen", "hidden", "unsure")
+    search.enlarge(groups, "groups", "side_of")
+    search.enlarge((CHUNK + 2) * classes, "passed")
+    search.enlarge(CHUNK + 1, "passed_weight", "cost_below", "cost_above")
+    if rules.gaps == GAP_SIDE:
+        search.sorter = new_sorter(groups)
+    return search
 
 
 def make_room(search: Search, groups: int) -> None:
@@ -132,10 +137,17 @@ def begin(search: Search, rows: int, depth: int) -> bool:
             )
     search.weight, search.rows, search.n_present = weight, rows, present
     search.own_cost, search.slack = cost_of(rules, weight, terms), TIE * weight * rules.scale
-    search.best, search.n_cuts, search.n_open = np.inf, 0, 0
+    forget_cuts(search)
     if present < 2 or depth >= rules.max_depth or weight >> 1 < rules.min_leaf:
         return False
+    if search.own_cost < rules.least_cost or (rules.criterion == C45 and (weight - most) * rules.scale < EPSILON):
+        return False
     return depth == 0 or rules.purity >= 1 or most < (rules.purity - TIE) * weight
+
+
+@inline
+def forget_cuts(search: Search) -> None:
+    search.best, search.n_cuts, search.n_open, search.exhaustive = np.inf, 0, 0, 0
 
 
 @inline
@@ -146,7 +158,7 @@ def cost_to_beat(search: Search, column: int) -> float:
 @inline
 def reach(search: Search, column: int) -> float:
     """The highest bound of an interval that could hold a winner or a tie. The second slack covers its rounding."""
-    return cost_to_beat(search, column) + 2 * search.slack
+    return np.inf if search.exhaustive else cost_to_beat(search, column) + 2 * search.slack
 
 
 @step
@@ -164,3 +176,11 @@ def offer(search: Search, cost: float, fence: int, left: int, right: int, spread
     search.cut_side[at], search.cut_left[at], search.cut_right[at] = search.side, left, right
     search.cut_spread[at] = spread
     search.n_cuts = at + 1
+
+
+@inline
+def bin_weight(search: Search, counts: I64, index: int) -> int:
+    weight = 0
+    for p in range(search.n_present):
+        weight += counts[index * search.rules.n_classes + search.present[p]]
+    return weight

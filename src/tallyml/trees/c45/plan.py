@@ -1,0 +1,67 @@
+"""C4.5's phases: grow, place the thresholds, collapse, prune."""
+
+from __future__ import annotations
+
+import math
+
+from tallyml.data.block import Block
+from tallyml.data.dataset import Dataset
+from tallyml.engines.base import Blocks
+from tallyml.trees import rules
+from tallyml.trees.c45.errors import pessimism_of
+from tallyml.trees.c45.pruning import Raiser, pruned_by_counts
+from tallyml.trees.c45.thresholds import on_values
+from tallyml.trees.growth.binned import Binned
+from tallyml.trees.growth.draft import LEAF, ROOT, Draft, subtrees_of, sums_over_leaves
+from tallyml.trees.growth.grow import grow
+from tallyml.trees.learners import C45
+from tallyml.trees.model import TreeModel
+from tallyml.trees.plan import Plan
+from tallyml.trees.tree import Tree, finished, midpoints
+
+MANY_VALUES_SHARE = 0.3
+COLLAPSE_SLACK = 1e-3
+
+
+class C45Plan(Plan):
+    empty_leaves = True
+
+    def __init__(self, params: C45, data: Dataset) -> None:
+        super().__init__(data, params.smoothing)
+        self.params, self.shares_rows = params, params.missing == "fractional" and bool(data.has_gaps.any())
+        self.unlabelled: Blocks[Block] | None = None
+        many = MANY_VALUES_SHARE * (data.class_weights.sum() + data.unlabelled_rows) - rules.EPSILON
+        self.policy = rules.Policy(
+            n_classes=len(data.schema.classes),
+            criterion=rules.C45,
+            gaps=rules.GAP_SHARED if params.missing == "fractional" else rules.GAP_BRANCH,
+            min_leaf=params.min_samples_leaf,
+            max_depth=params.max_depth,
+            many_values=math.inf if all(len(column.categories) >= many for column in data.schema.features) else many,
+        )
+
+    def fit(self, data: Dataset, in_one_task: bool = True) -> TreeModel:
+        # Rows without a class count for thresholds. They are in no task, so then the steering stays here.
+        self.unlabelled = data.unlabelled if data.unlabelled_rows else None
+        return super().fit(data, in_one_task=self.unlabelled is None)
+
+    def learn(self, data: Binned) -> Tree:
+        unit = data.job.policy.unit
+        draft = _collapsed(subtrees_of(grow(data), ROOT), unit)
+        # 0.561 lies midway between 0.56 and 0.562, however the three are rounded.
+        limits = midpoints(draft, self.wide_integer, beyond=1e-9)
+        draft.below = on_values(data, draft, limits, self.unlabelled)
+        if self.params.prune:
+            pessimism = pessimism_of(self.params.confidence, self.policy.n_classes, unit)
+            if self.params.subtree_raising:
+                draft = Raiser(data, draft, pessimism, self.shares_rows).pruned()
+            else:
+                draft = pruned_by_counts(draft, pessimism)
+        return finished(draft, draft.below, unit)
+
+
+def _collapsed(draft: Draft, unit: int) -> Draft:
+    """Without the subtrees that make no fewer errors than a leaf would."""
+    errors = draft.counts.sum(axis=1) - draft.counts.max(axis=1)
+    draft.column[errors - sums_over_leaves(draft, errors) <= COLLAPSE_SLACK * unit] = LEAF
+    return subtrees_of(draft, ROOT)
