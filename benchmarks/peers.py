@@ -47,7 +47,7 @@ def encoded(estimator, one_hot=False):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-    encoder = OneHotEncoder(handle_unknown="ignore") if one_hot else OrdinalEncoder()
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False) if one_hot else OrdinalEncoder()
     text = make_column_selector(dtype_exclude="number")
     return make_pipeline(make_column_transformer((encoder, text), remainder="passthrough"), estimator)
 

@@ -54,16 +54,17 @@ def test_inspect_points_out_codes_and_not_amounts(tallyml):
 def test_train_show_and_predict(tallyml):
     out, err = tallyml("train", "pets.csv", "--model", "mrid4", "--ignore", "id", "-o", "m.tally")
     assert "The target is the last column, 'y'" in err
-    tree = "kind = cat: pet (100% of 2)\nkind = cow: farm (100% of 1)\nkind = hen: farm (100% of 1)\n"
+    tree = "kind = cat: pet (100% of 2)\nkind in {cow, hen}: farm (100% of 2)\n"
     assert "4 rows" in out
     assert out.endswith(tree)
     assert tallyml("show", "m.tally").out == tree
+    assert "kind = hen: farm (100% of 1)\n" in tallyml("show", "m.tally", "--all").out
     assert json.loads(tallyml("show", "m.tally", "--format", "json").out)["nodes"][0]["column"] == "kind"
     assert tallyml("predict", "m.tally", "pets.csv").out == "prediction\npet\nfarm\npet\nfarm\n"
     Path("new.csv").write_text("Legs,KIND,id\n4,Cat,007\n0,eel,8\n")
     out, err = tallyml("predict", "m.tally", "new.csv", "--proba", "--keep", "id")
     assert out == "id,prediction,p_farm,p_pet\n007,pet,0.25,0.75\n8,farm,0.5,0.5\n"
-    assert "1 in 'KIND'" in err or "1 in 'kind'" in err
+    assert "1 in 'kind'" in err
     Path("none.csv").write_text("kind,legs\n")
     assert tallyml("predict", "m.tally", "none.csv").out == "prediction\n"
 
@@ -99,6 +100,9 @@ def test_flags_are_the_estimators_parameters(tallyml):
         ("train prices.csv", "continuous numbers"),
         ("train pets.csv --model forest", "Choose one of"),
         ("train pets.csv --max-depth -1", "max_depth must be"),
+        ("train pets.csv --purity 1", "no parameter of tree"),
+        ("train pets.csv --model bagging --max-features half", "max_features must be"),
+        ("predict m.tally pets.csv --top 3", "need --positive"),
         ("train pets.csv --memory plenty", "such as '2GB'"),
         ("train pets.csv --class-weight heavy", "CLASS=WEIGHT"),
         ("train pets.csv -o pets.csv", "would replace an input"),
@@ -113,6 +117,52 @@ def test_bad_input_gets_a_message_and_a_failing_status(tallyml, arguments, messa
     out, err = tallyml(*arguments.split(), status=1)
     assert (out, Path("pets.csv").read_text()) == ("", PETS)
     assert message in err
+
+
+def test_bagging_passes_the_other_flags_to_its_trees(tallyml):
+    flags = ["--model", "bagging", "--n-estimators", 3, "--max-features", 0.5, "--no-prune", "--min-samples-leaf", 1]
+    found = json.loads(tallyml("train", "pets.csv", *flags, "--json", "-o", "m.tally").out)
+    inner = tm.C45Classifier(prune=False, min_samples_leaf=1)
+    model = tm.BaggedTreesClassifier(estimator=inner, n_estimators=3, max_features=0.5).fit("pets.csv", "y")
+    assert (found["fingerprint"], found["trees"], found["oob_score"]) == (model.fingerprint_, 3, model.oob_score_)
+    assert repr(tm.load("m.tally")) == repr(model)
+    assert "Tree 3 of 3" in tallyml("show", "m.tally").out
+
+
+def test_a_class_that_is_never_predicted_is_reported_and_can_be_ranked(tallyml):
+    rows = range(4000)
+    frame = pl.DataFrame(
+        {
+            "x": [i % 4 for i in rows],
+            "z": [i % 7 for i in rows],
+            "y": ["rare" if i % 20 == 3 else "common" for i in rows],
+        }
+    )
+    frame.write_csv("t.csv")
+    err = tallyml("train", "t.csv", "-o", "m.tally").err
+    assert "No leaf predicts 'rare'" in err
+    assert "'x' carries 100% of this tree. Is it known at the time of prediction?" in err
+    top = pl.read_csv(
+        io.StringIO(tallyml("predict", "m.tally", "t.csv", "--positive", "rare", "--top", 3, "--memory", "1MB").out)
+    )
+    assert top.rows() == [(row, "common", 201 / 1002) for row in (4, 8, 12)]
+    called = pl.read_csv(
+        io.StringIO(tallyml("predict", "m.tally", "t.csv", "--positive", "rare", "--threshold", 0.2).out)
+    )
+    assert ((called["prediction"] == "rare") == (frame["x"] == 3)).all()
+    assert "no class 'odd'" in tallyml("predict", "m.tally", "t.csv", "--positive", "odd", status=1).err
+
+
+def test_show_cuts_a_large_tree_and_says_how_to_see_the_rest(tallyml):
+    pl.DataFrame({"x": range(300), "y": [i % 2 for i in range(300)]}).write_csv("t.csv")
+    tallyml("train", "t.csv", "--model", "mrid4", "--purity", 1, "-o", "m.tally")
+    lines = tallyml("show", "m.tally").out.splitlines()
+    assert len(lines) == 202
+    assert "--all" in lines[-1]
+    assert [len(tallyml("show", "m.tally", *flags).out.splitlines()) for flags in (["--all"], ["--max-depth", 2])] == [
+        598,
+        4,
+    ]
 
 
 def test_text_from_the_data_cannot_steer_the_terminal(tallyml):

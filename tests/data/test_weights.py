@@ -7,7 +7,7 @@ import pytest
 from tallyml import TallyError
 from tallyml.data.batch import Labels
 from tallyml.data.weights import exact_sums
-from tallyml.estimators.classifiers import ESTIMATORS, MRID4Classifier
+from tallyml.estimators.classifiers import ESTIMATORS, C45Classifier, MRID4Classifier
 
 TREES = [estimator for estimator in ESTIMATORS.values() if hasattr(estimator, "get_n_leaves")]
 
@@ -25,10 +25,19 @@ def table(rows=200):
 def test_whole_weights_act_as_repeated_rows_and_zero_as_no_row(estimator, class_weight):
     frame = table()
     weights = np.random.default_rng(1).integers(0, 4, len(frame)) * (frame["c"] != "p").to_numpy()
-    model = estimator(class_weight=class_weight)
+    # C4.5 rounds the pieces of a shared row, of each copy or of the weight as a whole. The next test covers that.
+    model = estimator(class_weight=class_weight, **({"missing": "branch"} if estimator is C45Classifier else {}))
     repeated = model.fit(frame[np.repeat(np.arange(len(frame)), weights)], "y").fingerprint_
     assert model.fit(frame, "y", sample_weight=weights).fingerprint_ == repeated
     assert model.fit(frame.with_columns(w=weights), "y", sample_weight="w").fingerprint_ == repeated
+
+
+def test_shared_rows_with_whole_weights_differ_from_repeated_ones_only_by_rounding():
+    frame, weights = table(), np.random.default_rng(1).integers(0, 4, 200)
+    repeated = C45Classifier().fit(frame[np.repeat(np.arange(200), weights)], "y")
+    weighted = C45Classifier().fit(frame, "y", sample_weight=weights)
+    assert weighted.export() == repeated.export()
+    assert weighted.predict_proba(frame) == pytest.approx(repeated.predict_proba(frame), abs=1e-14)
 
 
 @pytest.mark.parametrize("weight", [1 / 200, 0.1, 1e-300, 1e300])

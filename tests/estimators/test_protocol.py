@@ -26,7 +26,14 @@ def table(rows, seed=0):
     return X, (X[:, 0] * X[:, 1] + X[:, 2] > 0).astype(int)
 
 
-@parametrize_with_checks([estimator() for estimator in ESTIMATORS.values()])
+def declared_failures(estimator):
+    if type(estimator).__name__ == "BaggedTreesClassifier":
+        reason = "a repeated row is drawn apart from its copies, and a weighted one whole"
+        return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    return {}
+
+
+@parametrize_with_checks([estimator() for estimator in ESTIMATORS.values()], expected_failed_checks=declared_failures)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tallyml.base.errors import TallyError
+from tallyml.base.errors import TallyError, notify
 from tallyml.cli import console
 from tallyml.cli.options import (
     AsJson,
@@ -47,16 +47,23 @@ def train(
     started = time.perf_counter()
     table = reading.open(data)
     from tallyml.data.dataset import Roles
-    from tallyml.models import file, training
+    from tallyml.models import advice, file, training
 
     chosen = None if columns is None else columns_in(table, columns)
     roles = Roles(target_of(table, target), chosen, table.categorical, weight, _class_weights(class_weight))
     fitted = training.train(params, table, roles, reading.threads, reading.memory)
     if output is not None:
         file.save(fitted, output)
+    for remark in advice.advice(fitted.model):
+        notify(remark)
     if as_json:
         facts = {"model": model, "target": fitted.model.schema.target, "rows": fitted.rows}
-        console.write_json(facts | {"fingerprint": fitted.fingerprint, "passes": fitted.passes} | fitted.model.sizes())
+        console.write_json(
+            facts
+            | {"fingerprint": fitted.fingerprint, "passes": fitted.passes}
+            | fitted.model.sizes()
+            | _out_of_bag(fitted)
+        )
     else:
         console.write_lines(_summary(model, fitted))
     kept = "Not saved: -o MODEL would save it." if output is None else f"Saved to {output}."
@@ -74,8 +81,13 @@ def _class_weights(given: list[str] | None) -> dict[str, float] | str | None:
         raise TallyError("--class-weight takes 'balanced', or CLASS=WEIGHT such as yes=5.") from None
 
 
+def _out_of_bag(fitted: "Fitted") -> dict[str, float]:
+    score = getattr(fitted.model, "oob_score", None)
+    return {} if score is None else {"oob_score": score}
+
+
 def _summary(name: str, fitted: "Fitted") -> Iterator[str]:
-    from tallyml.export.text import preview
+    from tallyml.export import preview
 
     schema = fitted.model.schema
     yield (
@@ -83,6 +95,7 @@ def _summary(name: str, fitted: "Fitted") -> Iterator[str]:
         f"{len(schema.classes):,} classes"
     )
     sizes = [f"{what} {count:,}" for what, count in fitted.model.sizes().items()]
+    sizes += [f"out-of-bag accuracy {score:.1%}" for score in _out_of_bag(fitted).values()]
     yield ", ".join([*sizes, f"fingerprint {fitted.fingerprint}"])
     yield ""
     yield from preview(fitted)

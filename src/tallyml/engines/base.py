@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -102,7 +102,7 @@ class Blocks(ABC, Generic[T]):
         [result] = self.regroup(lambda block: [(0, block)], lambda _, blocks: finish(blocks), activity)
         return result
 
-    def reduce(self, measure: Callable[[T], R], merge: Callable[[R, R], R], activity: str) -> R | None:
+    def reduce(self, measure: Callable[[T], R], merge: Callable[..., Any], activity: str) -> R | None:
         """`measure` of every block, merged in any order; None if there is no block."""
 
         def join(a: R | None, b: R | None) -> R | None:

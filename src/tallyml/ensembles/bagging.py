@@ -93,5 +93,5 @@ def _out_of_bag(model: BaggedModel, sampler: Sampler, trees: list[int], block: B
     for tree, answer in zip(trees, model.answers(only_columns(block, model.used)), strict=True):
         answer[sampler.draws(tree, block) > 0] = 0
         sums += answer
-    weights = sums.any(axis=1) * (1 if block.weights is None else block.weights)
+    weights = np.where(sums.any(axis=1), 1 if block.weights is None else block.weights, 0)
     return np.array([weights[sums.argmax(axis=1) == block.labels].sum(), weights.sum()])

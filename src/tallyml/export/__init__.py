@@ -1,5 +1,6 @@
 """Fitted models as text for people and for other programs."""
 
+from collections.abc import Iterator
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
@@ -7,13 +8,33 @@ from typing import Any
 from tallyml.base.errors import TallyError, listed
 from tallyml.models.fitted import Fitted
 
-FORMATS = {"text": "tallyml.export.text:as_text", "json": "tallyml.export.json:as_json"}
+TREES = {"text": "text:as_text", "json": "json:as_json"}
+WRITERS = {"TreeModel": TREES, "BaggedModel": TREES}
+"""For each kind of model, the function that writes each format."""
+PREVIEW_LINES = 40
 
 
 def export(fitted: Fitted, format: str, **options: Any) -> Any:
-    if format not in FORMATS:
-        raise TallyError(f"There is no format {format!r}. Choose one of {listed(FORMATS, 20)}.")
-    write = resolve_name(FORMATS[format])
+    write = _writer(fitted, format)
     if foreign := set(options) - set(signature(write).parameters):
-        raise TallyError(f"The format {format!r} has no option {min(foreign)!r}. Drop it, or choose another format.")
+        raise TallyError(f"The format {format!r} has no option {min(foreign)!r} for this model. Drop it.")
     return write(fitted, **options)
+
+
+def preview(
+    fitted: Fitted, lines: int = PREVIEW_LINES, rest: str = "`tallyml show MODEL` prints more."
+) -> Iterator[str]:
+    """As much of the text as fits in so many lines: for a tree, its top levels."""
+    write = _writer(fitted, "text")
+    text = write(fitted, fit_lines=lines) if "fit_lines" in signature(write).parameters else write(fitted)
+    shown = text.splitlines()
+    yield from shown[:lines]
+    if len(shown) > lines or any(line.endswith(" ...") for line in shown):
+        yield from ("", f"This is the top of the model. {rest}")
+
+
+def _writer(fitted: Fitted, format: str) -> Any:
+    formats = WRITERS[type(fitted.model).__name__]
+    if format not in formats:
+        raise TallyError(f"There is no format {format!r} for this model. Choose one of {listed(formats, 20)}.")
+    return resolve_name(f"tallyml.export.{formats[format]}")

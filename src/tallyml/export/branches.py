@@ -8,8 +8,10 @@ import numpy as np
 
 from tallyml.data.batch import Kind
 from tallyml.data.keys import HIGHEST, numbers_of
+from tallyml.data.model import Model
 from tallyml.data.schema import Column
 from tallyml.data.vocabulary import spell_date
+from tallyml.ensembles.model import BaggedModel
 from tallyml.trees.model import TreeModel
 
 Threshold = int | float | np.datetime64
@@ -26,6 +28,11 @@ class Branch:
     threshold: Threshold = 0
     categories: list[str] = field(default_factory=list)
     gaps: bool = False
+
+
+def trees_of(model: Model) -> list[TreeModel]:
+    assert isinstance(model, TreeModel | BaggedModel)
+    return model.trees if isinstance(model, BaggedModel) else [model]
 
 
 def branches(model: TreeModel, node: int) -> list[Branch]:

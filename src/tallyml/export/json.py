@@ -6,16 +6,18 @@ import json
 import math
 from typing import Any
 
-from tallyml.export.branches import Branch, branches, spell_threshold
+from tallyml.ensembles.model import BaggedModel
+from tallyml.export.branches import Branch, branches, spell_threshold, trees_of
 from tallyml.models.fitted import Fitted
 from tallyml.models.registry import learner_of, params_to_json
+from tallyml.trees.members import ALL_BRANCHES
 from tallyml.trees.model import TreeModel
 
 
 def as_json(fitted: Fitted) -> str:
     model = fitted.model
-    assert isinstance(model, TreeModel)
-    described = {
+    trees = [{"nodes": [_node(own, node) for node in range(len(own.tree))]} for own in trees_of(model)]
+    described: dict[str, Any] = {
         "model": learner_of(fitted.params).name,
         "params": params_to_json(fitted.params),
         "fingerprint": fitted.fingerprint,
@@ -23,8 +25,11 @@ def as_json(fitted: Fitted) -> str:
         "target": model.schema.target,
         "classes": model.schema.classes,
         "columns": [{"name": column.name, "kind": column.kind} for column in model.schema.columns],
-        "nodes": [_node(model, node) for node in range(len(model.tree))],
     }
+    if isinstance(model, BaggedModel):
+        described |= {"voting": model.voting, "oob_score": model.oob_score, "trees": trees}
+    else:
+        described |= trees[0]
     return json.dumps(described, allow_nan=False) + "\n"
 
 
@@ -38,6 +43,7 @@ def _node(model: TreeModel, node: int) -> dict[str, Any]:
     }
     if found := branches(model, node):
         described |= {"column": found[0].column.name, "branches": [_branch(branch) for branch in found]}
+        described |= {"missing_goes_to_all": True} if model.tree.gap_branch[node] == ALL_BRANCHES else {}
     return described
 
 

@@ -16,7 +16,7 @@ from tallyml.base.errors import TallyError, notify
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model, Scores
-from tallyml.data.schema import Schema
+from tallyml.data.schema import Label, Schema
 from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary, spell
@@ -103,18 +103,18 @@ def accuracy(
     return float(totals[0] / totals[1])
 
 
-def predict_frames(
+def predict_or_none(
     model: Model,
     table: Table,
     probabilities: bool,
     keep: Sequence[str],
     threads: int | None,
     memory: str | int | None,
-) -> Iterator[pl.DataFrame]:
-    """The same as frames. A table with no rows still gives one, for its header."""
+) -> Iterator[Scored]:
+    """The same, but a table with no rows still gives a batch, for its header."""
     batches = predict(model, table, probabilities, keep, threads, memory)
     none = Scored(no_scores(model.schema, probabilities), pl.DataFrame(schema=dict.fromkeys(keep, pl.String)), {})
-    return (as_frame(model.schema, scored) for scored in chain([next(batches, none)], batches))
+    return chain([next(batches, none)], batches)
 
 
 def predict_spark(model: Model, frame: Any, probabilities: bool) -> Any:
@@ -128,12 +128,17 @@ def no_scores(schema: Schema, probabilities: bool) -> Scores:
     return Scores(np.zeros(0, np.int32), np.zeros((0, len(schema.classes))) if probabilities else None)
 
 
-def as_frame(schema: Schema, scored: Scored) -> pl.DataFrame:
-    """The kept columns, `prediction`, and a column `p_CLASS` for each class if there are probabilities."""
+def probability_name(label: Label) -> str:
+    return f"p_{spell(label)}"
+
+
+def as_frame(schema: Schema, scored: Scored, only: int | None = None) -> pl.DataFrame:
+    """The kept columns, `prediction`, and if there are probabilities a column for each class, or for `only` one."""
     classes, probabilities = scored.scores
     columns = [pl.Series("prediction", schema.classes).gather(classes)]
     if probabilities is not None:
-        columns += [pl.Series(f"p_{spell(label)}", probabilities[:, k]) for k, label in enumerate(schema.classes)]
+        shown = range(len(schema.classes)) if only is None else [only]
+        columns += [pl.Series(probability_name(schema.classes[k]), probabilities[:, k]) for k in shown]
     kept = [] if scored.kept is None else scored.kept.get_columns()
     if clash := {column.name for column in kept} & {column.name for column in columns}:
         raise TallyError(f"Cannot keep the column {min(clash)!r}: the output has one of that name. Rename it.")

@@ -50,7 +50,7 @@ LEARNERS = {
         ),
     ]
 }
-DEFAULT = "mrid4"
+DEFAULT = "tree"
 
 
 def learner_of(params: Params) -> Learner:

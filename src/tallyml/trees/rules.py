@@ -37,8 +37,8 @@ class Policy:
     min_leaf: float = 1
     max_depth: int | None = None
     purity: float = 1.0
-    least_cost: float = 0.0
-    """A node that costs less than this is a leaf."""
+    least_subtree: float = 0.0
+    """For pruning by description length: a node whose classes take no more nats than this is a leaf."""
     many_values: float = math.inf
     """For C4.5: a column with so many categories is left out of the average gain."""
     max_features: int | None = None
@@ -53,7 +53,7 @@ class Rules(Struct):
     min_rows: float  # The same in rows.
     max_depth: int
     purity: float
-    least_cost: float
+    least_subtree: float
     many_values: float
     max_features: int  # 0 for all.
     unit_bits: int
@@ -76,7 +76,7 @@ def rules_of(policy: Policy, rows: int) -> Rules:
         max_depth=min(NO_DEPTH_LIMIT if policy.max_depth is None else policy.max_depth, NO_DEPTH_LIMIT),
         min_rows=policy.min_leaf,
         purity=policy.purity,
-        least_cost=policy.least_cost,
+        least_subtree=policy.least_subtree,
         many_values=policy.many_values,
         max_features=policy.max_features or 0,
         unit_bits=policy.unit.bit_length() - 1,

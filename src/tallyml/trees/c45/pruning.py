@@ -108,10 +108,11 @@ class Raiser:
 
     def _send(self, route: Route, visits: list[Visit], pruning: bool) -> list[tuple[Route, list[Visit]]]:
         """Send rows down, to a new `draft`. Returns the levels that were too large for tasks, each with its route."""
-        levels, small = [], []
+        levels = []
+        small: list[Visit] = []
         self.draft = graft(self.draft, [])
         while visits:
-            large = []
+            large: list[Visit] = []
             for visit in visits:
                 self.draft.counts[visit.node] = visit.counts
                 if self.draft.column[visit.node] == LEAF or not visit.rows:

@@ -35,7 +35,9 @@ def on_values(data: Binned, draft: Draft, midpoints: Integers, unlabelled: Block
         search = _Search(list(asked), [midpoints[own] for own in asked.values()])
         nodes = np.concatenate(list(asked.values()))
         for blocks in filter(None, [data.blocks.map(attrgetter("block")), unlabelled]):
-            thresholds[nodes] = np.maximum(thresholds[nodes], blocks.reduce(search, np.maximum, "Placing thresholds"))
+            found = blocks.reduce(search, np.maximum, "Placing thresholds")
+            assert found is not None
+            thresholds[nodes] = np.maximum(thresholds[nodes], found)
     return thresholds
 
 

@@ -246,7 +246,7 @@ class Levels:
 
     def _draft(self) -> Draft:
         top, routes = leaves(len(self.nodes), self.rules.n_classes), 0
-        top.counts[:] = [node.counts for node in self.nodes]
+        top.counts = np.array([node.counts for node in self.nodes])
         codes, branches = [top.route_code], [top.route_branch]
         for (node, first, split), own, neighbours in zip(self.steps, self._routes, self._neighbours, strict=True):
             top.column[node], top.gap_branch[node] = split.column, split.gap_branch

@@ -75,8 +75,8 @@ class Placement:
         if rows.nodes is not None:
             order, sizes = np.argsort(rows.nodes, kind="stable").astype(np.int32), np.bincount(rows.nodes)
         else:
-            everyone = rows.block.weights is None
-            order = np.arange(rows.block.rows, dtype=np.int32) if everyone else np.flatnonzero(rows.block.weights)
+            weights = rows.block.weights
+            order = (np.arange(rows.block.rows) if weights is None else np.flatnonzero(weights)).astype(np.int32)
             sizes = np.array([len(order)])
         self.members = members_of(rows.block, rows.codes, route.bins, route.n_classes, order)
         self.stop = np.cumsum(sizes)

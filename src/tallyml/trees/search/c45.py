@@ -34,7 +34,7 @@ def _gains(search: Search, cut: int) -> tuple[float, float]:
 @inline
 def _ratio(search: Search, cut: int, gain: float) -> float:
     spread = (phi(search.rules, search.weight) - search.cut_spread[cut]) * BITS
-    return gain * search.weight * search.rules.scale / spread if spread >= EPSILON else 0.0  # type: ignore[no-any-return]
+    return gain * search.weight * search.rules.scale / spread if spread >= EPSILON else 0.0
 
 
 @step

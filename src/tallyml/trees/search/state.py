@@ -10,6 +10,7 @@ import numpy as np
 from tallyml.base.jit import inline, step
 from tallyml.base.struct import F64, I32, I64, U8, Struct
 from tallyml.trees.bins import Bins
+from tallyml.trees.description import N_PRIORS, label_length
 from tallyml.trees.rules import C45, EPSILON, GAIN_RATIO, GAP_SIDE, TIE, Rules, cost_of, term
 from tallyml.trees.search.sorting import Sorter, new_sorter
 
@@ -140,8 +141,14 @@ def begin(search: Search, rows: int, depth: int) -> bool:
     forget_cuts(search)
     if present < 2 or depth >= rules.max_depth or weight >> 1 < rules.min_leaf:
         return False
-    if search.own_cost < rules.least_cost or (rules.criterion == C45 and (weight - most) * rules.scale < EPSILON):
+    if rules.criterion == C45 and (weight - most) * rules.scale < EPSILON:
         return False
+    if search.own_cost < rules.least_subtree:  # No code is shorter than the cost, so only then is it worth a look.
+        longest = 0.0
+        for prior in range(N_PRIORS):
+            longest = max(longest, label_length(search.totals, rules.n_classes, rules.scale, prior))
+        if longest <= rules.least_subtree:
+            return False
     return depth == 0 or rules.purity >= 1 or most < (rules.purity - TIE) * weight
 
 

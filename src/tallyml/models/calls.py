@@ -1,0 +1,39 @@
+"""Call lists: the rows that are likeliest to be of one class."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from tallyml.base.errors import TallyError, listed
+from tallyml.data.model import Scores
+from tallyml.data.schema import Schema
+from tallyml.data.vocabulary import Vocabulary
+
+
+def class_named(schema: Schema, name: str) -> int:
+    if (code := Vocabulary(schema.classes).code(name)) < 0:
+        raise TallyError(f"The model has no class {name!r}. Its classes are {listed(schema.classes, 10)}.")
+    return code
+
+
+def at_threshold(scores: Scores, positive: int, threshold: float) -> Scores:
+    """The positive class where its probability reaches the threshold, and the likeliest other one elsewhere."""
+    assert scores.probabilities is not None
+    others = scores.probabilities.copy()
+    others[:, positive] = -1
+    called = scores.probabilities[:, positive] >= threshold
+    return Scores(np.where(called, positive, others.argmax(axis=1)).astype(np.int32), scores.probabilities)
+
+
+def top_rows(frames: Iterable[pl.DataFrame], score: str, count: int) -> Iterator[pl.DataFrame]:
+    """The rows with the highest scores, and of equals the earliest, each with its `row` in the input, from 1."""
+    best: list[pl.DataFrame] = []
+    passed = 0
+    for frame in frames:
+        name = "row" + "_" * ("row" in frame.columns)
+        best.append(frame.with_row_index(name).with_columns(pl.col(name).cast(pl.Int64) + passed + 1))
+        passed += len(frame)
+        if sum(map(len, best)) > 2 * count:
+            best = [pl.concat(best).sort(score, descending=True, maintain_order=True).head(count)]
+    yield pl.concat(best).sort(score, descending=True, maintain_order=True).head(count)
