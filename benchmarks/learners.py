@@ -90,10 +90,10 @@ def forest(run):
 
 
 def measured(model, X, y, splits):
-    """Leaves, accuracy, and AUC of the first class against the rest, averaged over 70/30 splits."""
-    results = []
+    """Leaves, accuracy, and AUC of the first class against the rest, averaged over stratified 70/30 splits."""
+    results, strata = [], y if pd.Series(y).value_counts().min() > 1 else None
     for seed in range(splits):
-        train, test, known, answers = train_test_split(X, y, test_size=0.3, random_state=seed)
+        train, test, known, answers = train_test_split(X, y, test_size=0.3, random_state=seed, stratify=strata)
         model.fit(train, known)
         tree = model[-1].best_estimator_ if hasattr(model, "steps") else model
         first = answers == model.classes_[0]
