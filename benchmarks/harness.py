@@ -69,5 +69,5 @@ def main(description: str) -> None:
     warnings.simplefilter("ignore")
     run = Run(arguments.data, 1 if arguments.smoke else arguments.repeats, arguments.smoke)
     print("| work | tallyml, s | peers, s | ratio | target | |\n|---|---|---|---|---|---|")
-    for name in arguments.cases or CASES:
+    for name in arguments.cases or list(CASES):  # A case may import another benchmark.
         CASES[name](run)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         BaggedTreesClassifier,
         C45Classifier,
         MRID4Classifier,
+        NaiveBayesClassifier,
         TreeClassifier,
         load,
     )
@@ -22,6 +23,7 @@ _HOMES = {
     "C45Classifier": "tallyml.estimators.classifiers",
     "TreeClassifier": "tallyml.estimators.classifiers",
     "MRID4Classifier": "tallyml.estimators.classifiers",
+    "NaiveBayesClassifier": "tallyml.estimators.classifiers",
     "load": "tallyml.estimators.classifiers",
     "read_table": "tallyml.data.readers",
 }
@@ -30,6 +32,7 @@ __all__ = [
     "BaggedTreesClassifier",
     "C45Classifier",
     "MRID4Classifier",
+    "NaiveBayesClassifier",
     "Notice",
     "TallyError",
     "TreeClassifier",

@@ -23,7 +23,10 @@ def test_every_learner_fits_what_it_fits_in_memory(spark, name):
     estimator = getattr(tm, LEARNERS[name].class_name)
     table = customers(400)
     here, there = estimator().fit(table, "y"), estimator().fit(to_spark(spark, table), "y")
-    assert there.fingerprint_ == here.fingerprint_
+    if name == "bayes":  # Gaussian moments are sums of floats, whose last bits follow the partitions.
+        assert there.predict_proba(table) == pytest.approx(here.predict_proba(table), rel=1e-10)
+    else:
+        assert there.fingerprint_ == here.fingerprint_
 
 
 def test_level_by_level_in_memory_out_of_core_and_on_spark(spark, tmp_path):

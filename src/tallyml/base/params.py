@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -56,3 +57,7 @@ class Params:
             if not spec.accepts(value):
                 raise TallyError(f"{parameter.name} must be {spec}, not {value!r}.")
             object.__setattr__(self, parameter.name, None if value is None else spec.kind(value))
+
+    def categorical(self, names: Sequence[str]) -> list[str]:
+        """Those of a table's columns that these parameters declare to be categorical."""
+        return []

@@ -95,10 +95,15 @@ def _flag(parameter: Field[Any], spec: Spec) -> Any:
     return parameter.name, Annotated[kind | None, option(text, negative=negative)], field(default=None)
 
 
+def _flag_spec(parameter: Field[Any]) -> Spec | None:
+    """A parameter that is no plain value may still have a form as text."""
+    return spec_of(parameter) or parameter.metadata.get("flag")
+
+
 def _learner_flags() -> Any:
     """A flag for each parameter of any learner."""
     parameters = {p.name: p for learner in LEARNERS.values() for p in fields(learner.params)}
-    flags = [_flag(parameter, spec) for parameter in parameters.values() if (spec := spec_of(parameter))]
+    flags = [_flag(parameter, spec) for parameter in parameters.values() if (spec := _flag_spec(parameter))]
     for name in ("estimator", "max_features"):
         flags.append(
             (
@@ -137,7 +142,7 @@ def _params(model: str, given: dict[str, Any]) -> Params:
         raise TallyError(
             f"--{min(others).replace('_', '-')} is no parameter of {model}. Drop it, or choose another --model."
         )
-    return params(**own)
+    return params(**{name: None if value == "none" else value for name, value in own.items()})
 
 
 def check_output(path: Path | None, inputs: Sequence[str | Path]) -> None:

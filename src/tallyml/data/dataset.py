@@ -53,6 +53,8 @@ class Dataset:
     """Each class's weight, in rows."""
     has_gaps: NDArray[np.bool_]
     """By feature."""
+    word_counts: NDArray[np.bool_]
+    """By feature: whether it comes from a sparse matrix in which no feature is ever negative."""
     unlabelled: Blocks[Block]
     unlabelled_rows: int
     """The rows that have no class, and so are not in `blocks`."""
@@ -113,6 +115,10 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
     matrix = profile.matrix
     sparse = bool(matrix and matrix.sparse) and not any(column.wide_integer for column in schema.features)
     cells = max(1, matrix.entries / survey.rows) if matrix and sparse else len(storage)
+    word_counts = np.zeros(len(features), bool)
+    if matrix and matrix.sparse:
+        positions = np.array([usable.layout.position.get(column.name, -1) for column in schema.features])
+        word_counts = (positions >= 0) & ~matrix.negative[positions[positions >= 0]].any()
     return Dataset(
         schema=schema,
         blocks=survey.batches.map(_TrainingEncoder(usable, encoder, vocabulary, weighting, starts)),
@@ -127,6 +133,7 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         ),
         unlabelled_rows=profile.unlabelled,
         has_gaps=np.array([bool(finding.missing) for finding in features]),
+        word_counts=word_counts,
     )
 
 

@@ -100,12 +100,16 @@ class MatrixProfile:
     missing: NDArray[np.int64]
     magnitude: NDArray[np.int64]
     """The largest absolute value, where the type is int64."""
+    negative: NDArray[np.bool_]
+    """Whether a column has a value below zero, where the matrix is sparse."""
 
     @classmethod
     def of(cls, matrix: Any) -> MatrixProfile:
         sparse = not isinstance(matrix, np.ndarray)
         missing, magnitude = np.zeros((2, matrix.shape[1]), np.int64)
+        negative = np.zeros(matrix.shape[1], bool)
         if sparse:
+            negative[matrix.indices[matrix.data < 0]] = True
             missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=matrix.shape[1])
         elif matrix.dtype.kind == "f" and np.isnan(matrix.min(initial=0)):
             missing = np.count_nonzero(np.isnan(matrix), axis=0)
@@ -114,7 +118,7 @@ class MatrixProfile:
                 np.count_nonzero(matrix == GAP, axis=0),
                 np.abs(matrix).max(axis=0, initial=0),
             )
-        return cls(matrix.dtype, sparse, matrix.size, missing, magnitude)
+        return cls(matrix.dtype, sparse, matrix.size, missing, magnitude, negative)
 
     def add(self, other: MatrixProfile) -> MatrixProfile:
         dtype = np.result_type(self.dtype, other.dtype)
@@ -124,6 +128,7 @@ class MatrixProfile:
             self.entries + other.entries,
             self.missing + other.missing,
             np.maximum(self.magnitude, other.magnitude),
+            self.negative | other.negative,
         )
 
 

@@ -49,22 +49,26 @@ class Table(ABC):
 
     def find(self, names: Iterable[str], role: str = "column") -> list[str]:
         """This table's spelling of each name: exact, or else but for letter case and surrounding spaces."""
-        exact = set(self.names)
-        loose: dict[str, list[str]] = {}
-        found = []
-        for name in names:
-            if name not in exact and not loose:
-                for own in self.names:
-                    loose.setdefault(own.strip().casefold(), []).append(own)
-            matches = [name] if name in exact else loose.get(name.strip().casefold(), [])
-            if len(matches) > 1:
-                raise TallyError(f"The {role} {name!r} could be any of {listed(matches)}. Spell it exactly.")
-            if not matches:
-                close = get_close_matches(name, self.names[:10_000], n=1)
-                hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed(self.names, 10)}."
-                raise TallyError(f"The data has no {role} {name!r}. {hint}")
-            found.append(matches[0])
-        return found
+        return find_names(self.names, names, role)
+
+
+def find_names(known: list[str], names: Iterable[str], role: str = "column") -> list[str]:
+    exact = set(known)
+    loose: dict[str, list[str]] = {}
+    found = []
+    for name in names:
+        if name not in exact and not loose:
+            for own in known:
+                loose.setdefault(own.strip().casefold(), []).append(own)
+        matches = [name] if name in exact else loose.get(name.strip().casefold(), [])
+        if len(matches) > 1:
+            raise TallyError(f"The {role} {name!r} could be any of {listed(matches)}. Spell it exactly.")
+        if not matches:
+            close = get_close_matches(name, known[:10_000], n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed(known, 10)}."
+            raise TallyError(f"The data has no {role} {name!r}. {hint}")
+        found.append(matches[0])
+    return found
 
 
 def numbered_names(count: int) -> list[str]:

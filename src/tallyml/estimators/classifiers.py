@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.params import Params
+from tallyml.bayes.learners import NaiveBayes
 from tallyml.data.batch import Kind
 from tallyml.ensembles.learners import Bagging
 from tallyml.ensembles.model import BaggedModel
 from tallyml.estimators.base import Classifier
+from tallyml.estimators.bayes import BayesMethods
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
 from tallyml.trees.learners import C45, MRID4, DefaultTree
@@ -90,6 +92,11 @@ class BaggedTreesClassifier(_Trees):
         model = self._checked.model
         assert isinstance(model, BaggedModel)
         return model.oob_score
+
+
+@estimator
+class NaiveBayesClassifier(BayesMethods):
+    _params = NaiveBayes
 
 
 def load(path: str | os.PathLike[str]) -> Classifier:

@@ -8,8 +8,8 @@ from typing import Any
 
 from tallyml.ensembles.model import BaggedModel
 from tallyml.export.branches import Branch, branches, spell_threshold, trees_of
+from tallyml.export.facts import facts
 from tallyml.models.fitted import Fitted
-from tallyml.models.registry import learner_of, params_to_json
 from tallyml.trees.members import ALL_BRANCHES
 from tallyml.trees.model import TreeModel
 
@@ -17,15 +17,7 @@ from tallyml.trees.model import TreeModel
 def as_json(fitted: Fitted) -> str:
     model = fitted.model
     trees = [{"nodes": [_node(own, node) for node in range(len(own.tree))]} for own in trees_of(model)]
-    described: dict[str, Any] = {
-        "model": learner_of(fitted.params).name,
-        "params": params_to_json(fitted.params),
-        "fingerprint": fitted.fingerprint,
-        "rows": fitted.rows,
-        "target": model.schema.target,
-        "classes": model.schema.classes,
-        "columns": [{"name": column.name, "kind": column.kind} for column in model.schema.columns],
-    }
+    described = facts(fitted)
     if isinstance(model, BaggedModel):
         described |= {"voting": model.voting, "oob_score": model.oob_score, "trees": trees}
     else:

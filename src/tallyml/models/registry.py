@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from tallyml.base.params import Params
+from tallyml.bayes.learners import NaiveBayes
 from tallyml.ensembles.learners import Bagging
 from tallyml.trees.learners import C45, MRID4, DefaultTree
 
@@ -47,6 +48,9 @@ LEARNERS = {
             Bagging,
             "tallyml.ensembles.bagging:fit",
             "tallyml.ensembles.model:BaggedModel",
+        ),
+        Learner(
+            "bayes", "NaiveBayesClassifier", NaiveBayes, "tallyml.bayes.counting:fit", "tallyml.bayes.model:BayesModel"
         ),
     ]
 }

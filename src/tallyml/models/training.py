@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tallyml.base.params import Params
 from tallyml.data.dataset import Roles, prepare
@@ -16,8 +17,9 @@ from tallyml.models.sources import engine_for
 def train(
     params: Params, table: Table, roles: Roles, threads: int | None = None, memory: str | int | None = None
 ) -> Fitted:
+    declared = params.categorical([name for name in table.names if name != roles.target])
     with engine_for(table, threads, memory) as engine:
-        data = prepare(table, roles, engine)
+        data = prepare(table, replace(roles, categorical=[*roles.categorical, *declared]), engine)
         model = learner_of(params).fit(params, data)
     weights = roles.class_weight
     options = {

@@ -1,0 +1,1 @@
+"""Naive Bayes over categorical, Gaussian and multinomial columns, from statistics that add up."""

@@ -1,0 +1,203 @@
+"""Fitting: one pass adds each block to counts of categories, moments of numbers and sums of words."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.errors import TallyError
+from tallyml.base.intrinsics import offset
+from tallyml.base.jit import as_int, kernel, step
+from tallyml.base.struct import F64, I32, I64, Struct
+from tallyml.base.sums import Sums
+from tallyml.bayes.learners import CATEGORICAL, DISTRIBUTIONS, GAUSSIAN, MULTINOMIAL, NaiveBayes
+from tallyml.bayes.model import BayesModel, Plan, negative
+from tallyml.bayes.moments import Moments, ratio
+from tallyml.data.batch import Kind
+from tallyml.data.block import Block
+from tallyml.data.dataset import Dataset
+from tallyml.data.keys import Values, values_of
+from tallyml.data.numbers import infinite, load
+from tallyml.data.table import find_names
+
+TILE_CELLS = 2048
+CODE_TILE = 1024
+
+
+def fit(learner: NaiveBayes, data: Dataset) -> BayesModel:
+    plan = Plan(data.schema, _distributions(learner, data))
+    total = data.blocks.fold(partial(Tally, plan, data.unit), Tally.add, Tally.merge, "Counting")
+    sums = total.sums.totals().reshape(len(data.schema.classes), -1)
+    return BayesModel(plan, learner.alpha, data.class_weights, total.counts / data.unit, total.moments, sums)
+
+
+def _distributions(learner: NaiveBayes, data: Dataset) -> NDArray[np.int8]:
+    features, given = data.schema.features, learner.distributions
+    categorical = np.array([column.kind == Kind.CATEGORICAL for column in features])
+    chosen = np.where(data.word_counts, MULTINOMIAL, GAUSSIAN).astype(np.int8)
+    if isinstance(given, str):
+        chosen[[column.kind == Kind.NUMERIC for column in features]] = DISTRIBUTIONS.index(given)
+    chosen[categorical] = CATEGORICAL
+    if isinstance(given, dict):
+        names = find_names([column.name for column in data.schema.columns], given)
+        by_name = dict(zip(names, given.values(), strict=True))
+        for index, column in enumerate(features):
+            if wanted := by_name.get(column.name):
+                if categorical[index] != (wanted == "categorical"):
+                    raise TallyError(f"Column {column.name!r} is {column.kind}, so it cannot be {wanted}. Convert it.")
+                chosen[index] = DISTRIBUTIONS.index(wanted)
+    return chosen
+
+
+class Tally:
+    def __init__(self, plan: Plan, unit: int) -> None:
+        self.plan, self.unit, self.n_classes = plan, unit, len(plan.schema.classes)
+        self.counts = np.zeros((self.n_classes, plan.first_category[-1]), np.int64)
+        self.moments = Moments.none(self.n_classes, len(plan.gaussian))
+        self.sums = Sums(self.n_classes * len(plan.multinomial))
+
+    def merge(self, other: Tally) -> Tally:
+        self.counts += other.counts
+        self.moments = self.moments.merge(other.moments)
+        self.sums.merge(other.sums)
+        return self
+
+    def add(self, block: Block) -> Tally:
+        assert block.labels is not None
+        weights = np.ones(block.rows, np.int64) if block.weights is None else block.weights
+        if block.rows:
+            (self._add_dense if block.sparse is None else self._add_sparse)(block, block.labels, weights)
+        return self
+
+    def _add_dense(self, block: Block, labels: NDArray[Any], weights: NDArray[Any]) -> None:
+        plan, values = self.plan, values_of(block)
+        rows = Rows(count=block.rows, labels=labels, weights=weights, unit=self.unit)
+        if len(plan.categorical):
+            _count(values, rows, plan.categorical, plan.first_category, self.counts.ravel(), np.empty(CODE_TILE))
+        if width := len(plan.gaussian):
+            found = Moments.none(self.n_classes, width)
+            _measure(values, rows, plan.gaussian, *found, np.empty(max(TILE_CELLS, 8 * width)))
+            self.moments = self.moments.merge(found)
+        for place, column in enumerate(plan.multinomial.tolist()):
+            _load_column(values, column, numbers := np.empty(block.rows))
+            self._add_words(labels, np.full(block.rows, place), numbers, weights)
+
+    def _add_words(self, labels: NDArray[Any], places: NDArray[Any], numbers: NDArray[Any], weights: Any) -> None:
+        with np.errstate(over="ignore"):
+            amounts = np.where(np.isnan(numbers), 0, numbers * (weights / self.unit))
+        if (wrong := np.flatnonzero((amounts < 0) | np.isinf(amounts))).size:
+            name = self.plan.schema.features[self.plan.multinomial[places[wrong[0]]]].name
+            raise infinite(name) if np.isinf(amounts[wrong[0]]) else negative(name)
+        self.sums.add(labels.astype(np.int64) * len(self.plan.multinomial) + places, amounts)
+
+    def _add_sparse(self, block: Block, labels: NDArray[Any], weights: NDArray[Any]) -> None:
+        """Stored entries are added one by one, and the zeros are what is left of each class's weight."""
+        plan, matrix = self.plan, block.sparse
+        totals = np.zeros((self.n_classes, 1), np.int64)
+        np.add.at(totals[:, 0], labels, weights)
+        row = np.repeat(np.arange(block.rows), np.diff(matrix.indptr))
+        kinds = plan.distributions[matrix.indices]
+
+        def entries(kind: int) -> tuple[NDArray[Any], ...]:
+            mine = kinds == kind
+            rows = row[mine]
+            return labels[rows], plan.place[matrix.indices[mine]], matrix.data[mine].astype(np.float64), weights[rows]
+
+        def zeros(width: int, classes: NDArray[Any], places: NDArray[Any], stored: NDArray[Any]) -> NDArray[np.int64]:
+            left = np.repeat(totals, width, axis=1)
+            np.subtract.at(left, (classes, places), stored)
+            return left
+
+        self._add_words(*entries(MULTINOMIAL))
+        if width := len(plan.categorical):
+            classes, places, codes, stored = entries(CATEGORICAL)
+            self.counts[:, plan.first_category[:-1]] += zeros(width, classes, places, stored)
+            known = codes >= 0
+            slots = plan.first_category[places[known]] + codes[known].astype(np.int64)
+            np.add.at(self.counts, (classes[known], slots), stored[known])
+        if width := len(plan.gaussian):
+            classes, places, numbers, stored = entries(GAUSSIAN)
+            unstored = Moments.none(self.n_classes, width)
+            unstored.weight[:] = zeros(width, classes, places, stored) / self.unit
+            known = ~np.isnan(numbers)
+            found = _moments(self.n_classes, width, *(a[known] for a in (classes, places, numbers, stored / self.unit)))
+            self.moments = self.moments.merge(found.merge(unstored))
+
+
+@np.errstate(all="ignore")
+def _moments(n_classes: int, width: int, *entries: NDArray[Any]) -> Moments:
+    classes, places, numbers, weights = entries
+    origin = np.zeros(width)
+    origin[places] = numbers
+    numbers, cells = numbers - origin[places], classes.astype(np.int64) * width + places
+
+    def total(terms: NDArray[Any]) -> NDArray[Any]:
+        return np.bincount(cells, terms, n_classes * width).astype(np.float64).reshape(n_classes, width)
+
+    weight = total(weights)
+    mean = ratio(total(weights * numbers), weight)
+    return Moments(origin, weight, mean, total(weights * (numbers - mean.ravel()[cells]) ** 2))
+
+
+class Rows(Struct):
+    count: int
+    labels: I32
+    weights: I64
+    unit: float
+
+
+@kernel
+def _load_column(values: Values, column: int, out: F64) -> None:
+    load(values, column, as_int(0), len(out), 0.0, offset(out, 0), as_int(1))
+
+
+@kernel
+def _count(values: Values, rows: Rows, columns: I64, first_category: I64, counts: I64, tile: F64) -> None:
+    codes, width = offset(tile, 0), first_category[len(columns)]
+    for first in range(0, rows.count, CODE_TILE):
+        size = min(CODE_TILE, rows.count - first)
+        labels, weights = offset(rows.labels, first), offset(rows.weights, first)
+        for place in range(len(columns)):
+            load(values, columns[place], first, size, 0.0, codes, as_int(1))
+            own = offset(counts, first_category[place])
+            for i in range(size):
+                if codes[i] >= 0:
+                    own[labels[i] * width + int(codes[i])] += weights[i]
+
+
+@step
+def _first_known(values: Values, column: int, count: int, scratch: Any) -> float:
+    for row in range(count):
+        load(values, column, row, as_int(1), 0.0, scratch, as_int(1))
+        if scratch[0] == scratch[0]:
+            return scratch[0]  # type: ignore[no-any-return]
+    return 0.0
+
+
+@kernel
+def _measure(
+    values: Values, rows: Rows, columns: I64, origin: F64, weight: F64, mean: F64, squares: F64, tile: F64
+) -> None:
+    """West's weighted form of Welford's update, on all of a row's columns at once."""
+    width = len(columns)
+    height = len(tile) // width
+    for j in range(width):
+        origin[j] = _first_known(values, columns[j], rows.count, offset(tile, 0))
+    for first in range(0, rows.count, height):
+        size = min(height, rows.count - first)
+        for j in range(width):
+            load(values, columns[j], first, size, origin[j], offset(tile, j), width)
+        for i in range(size):
+            label, added, row = rows.labels[first + i], rows.weights[first + i] / rows.unit, offset(tile, i * width)
+            weights, means, sums = offset(weight[label], 0), offset(mean[label], 0), offset(squares[label], 0)
+            for j in range(width):
+                known, before = row[j] == row[j], weights[j]
+                apart = row[j] - means[j]
+                apart = apart if known else 0.0
+                move = apart * (added / (before + added))
+                weights[j] = before + (added if known else 0.0)
+                means[j] += move
+                sums[j] += before * apart * move

@@ -1,0 +1,73 @@
+"""Adding one model's rows to another's. Each may know classes, categories and columns that the other does not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tallyml.base.errors import TallyError, listed
+from tallyml.bayes.learners import DISTRIBUTIONS
+from tallyml.bayes.model import BayesModel, Plan
+from tallyml.bayes.moments import Moments
+from tallyml.data.batch import Kind
+from tallyml.data.schema import Column, Label
+from tallyml.data.vocabulary import Vocabulary, categories_of
+
+
+def distributions_of(model: BayesModel) -> dict[str, str]:
+    pairs = zip(model.schema.features, model.plan.distributions.tolist(), strict=True)
+    return {column.name: DISTRIBUTIONS[kind] for column, kind in pairs}
+
+
+def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> BayesModel:
+    """The model of all their rows, which also knows `classes`. They have columns of the same names."""
+    first = models[0].schema
+    labels = list(dict.fromkeys([*(label for model in models for label in model.schema.classes), *classes]))
+    if len({type(label) for label in labels}) > 1:
+        raise TallyError(f"The classes {listed(labels, 10)} are of several types. Give every batch the same type.")
+    columns = {column.name: column for column in first.columns}
+    distributions: dict[str, str] = {}
+    for model in models:
+        columns |= {column.name: _union(columns[column.name], column) for column in model.schema.features}
+        distributions |= distributions_of(model)
+    schema = replace(
+        first, columns=list(columns.values()), classes=labels if labels == first.classes else sorted(labels)
+    )
+    plan = Plan(schema, np.array([DISTRIBUTIONS.index(distributions[c.name]) for c in schema.features], np.int8))
+    position = {column.name: index for index, column in enumerate(schema.features)}
+
+    n = len(labels)
+    weights, counts, sums = np.zeros(n), np.zeros((n, plan.first_category[-1])), np.zeros((n, len(plan.multinomial)))
+    moments = Moments.none(n, len(plan.gaussian))
+    for model in models:
+        rows = np.array([*map(Vocabulary(schema.classes).code, model.schema.classes)])[:, None]
+        features = np.array([position[column.name] for column in model.schema.features])
+        slots: list[int] = []
+        for own, index in zip(model.plan.categorical, features[model.plan.categorical], strict=True):
+            codes = map(Vocabulary(schema.features[index].categories).code, model.schema.features[own].categories)
+            slots += [plan.first_category[plan.place[index]] + code for code in codes]
+        weights[rows[:, 0]] += model.class_weights
+        np.add.at(counts, (rows, np.array(slots, np.int64)), model.counts)
+        sums[rows, plan.place[features[model.plan.multinomial]]] += model.sums
+        widened, places = Moments.none(n, len(plan.gaussian)), plan.place[features[model.plan.gaussian]]
+        widened.origin[places] = model.moments.origin
+        for table, given in zip(widened[1:], model.moments[1:], strict=True):
+            table[rows, places] = given
+        moments = moments.merge(widened)
+    return BayesModel(plan, models[-1].alpha, weights, counts, moments, sums)
+
+
+def _union(earlier: Column, later: Column) -> Column:
+    if earlier.kind == Kind.IGNORED or earlier == later:
+        return later
+    if (earlier.kind, earlier.unit) != (later.kind, later.unit):
+        before, now = (f"{column.kind} {column.unit}".strip() for column in (earlier, later))
+        raise TallyError(
+            f"Column {later.name!r} was {before} in earlier rows, and is {now} in these. Give it one type."
+        )
+    categories = earlier.categories
+    if not set(later.categories) <= set(categories):
+        categories = categories_of(dict.fromkeys([*categories, *later.categories], 1), False)
+    return replace(earlier, categories=categories, wide_integer=earlier.wide_integer and later.wide_integer)

@@ -1,0 +1,184 @@
+"""The fitted model: the statistics as they were counted, so that more rows can be added to them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.errors import TallyError
+from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN, MULTINOMIAL
+from tallyml.bayes.moments import Floats, Moments, ratio
+from tallyml.bayes.scoring import FINE, TILE, WORST, Terms, score_dense, score_sparse
+from tallyml.data.batch import Kind
+from tallyml.data.block import Block, spread
+from tallyml.data.keys import values_of
+from tallyml.data.model import Model, Scores, State
+from tallyml.data.numbers import infinite
+from tallyml.data.schema import Schema
+
+VARIANCE_FLOOR = 1e-9
+"""As a share of the column's own variance, so that no result depends on a unit."""
+FAR = 1e3
+
+
+class Plan:
+    """Which features follow which distribution, and where their statistics lie."""
+
+    def __init__(self, schema: Schema, distributions: NDArray[np.int8]) -> None:
+        self.schema, self.distributions = schema, distributions
+        groups = [np.flatnonzero(distributions == kind) for kind in (CATEGORICAL, GAUSSIAN, MULTINOMIAL)]
+        self.categorical, self.gaussian, self.multinomial = groups
+        self.place = np.zeros(len(distributions), np.int64)
+        """Each feature's position among those of its distribution."""
+        for group in groups:
+            self.place[group] = np.arange(len(group))
+        self.sizes = np.array([len(schema.features[i].categories) for i in self.categorical.tolist()], np.int64)
+        self.first_category = np.append(0, np.cumsum(self.sizes))
+
+    def by_column(self, by_category: NDArray[Any]) -> NDArray[Any]:
+        """Sums over each categorical column's categories, repeated for each of them."""
+        return np.repeat(np.add.reduceat(by_category, self.first_category[:-1], axis=-1), self.sizes, axis=-1)
+
+
+@dataclass(eq=False)
+class BayesModel(Model):
+    """Weights count rows. Every table has a row for each class."""
+
+    plan: Plan
+    alpha: float
+    class_weights: Floats
+    counts: Floats
+    """By category, the categorical columns end to end."""
+    moments: Moments
+    sums: Floats
+    """By multinomial column."""
+
+    def __post_init__(self) -> None:
+        self.schema, moments = self.plan.schema, self.moments
+        floor = VARIANCE_FLOOR * moments.pooled()[1]
+        varies = np.ptp(np.where(moments.weight > 0, moments.mean, moments.mean.max(axis=0)), axis=0) != 0
+        sound = np.isfinite(floor) & np.isfinite(moments.origin) & ((floor > 0) | ~varies)
+        for index in [*self.plan.gaussian[~sound], *self.plan.multinomial[~(self.sums < WORST).all(axis=0)]]:
+            raise infinite(self.schema.features[index].name)
+
+    def __reduce__(self) -> Any:
+        return BayesModel, (self.plan, self.alpha, self.class_weights, self.counts, self.moments, self.sums)
+
+    @cached_property
+    def used(self) -> NDArray[np.int64]:
+        return np.arange(len(self.schema.features))
+
+    @cached_property
+    def priors(self) -> Floats:
+        return self.class_weights / self.class_weights.sum()  # type: ignore[no-any-return]
+
+    @cached_property
+    def category_probabilities(self) -> Floats:
+        return (self.counts + self.alpha) / self.plan.by_column(self.counts + self.alpha)  # type: ignore[no-any-return]
+
+    @cached_property
+    def word_probabilities(self) -> Floats:
+        return (self.sums + self.alpha) / (self.sums + self.alpha).sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    @cached_property
+    def bells(self) -> tuple[Floats, Floats]:
+        """The means, from the origins, and the deviations. A class with no known value gets the whole column's."""
+        moments, (mean, variance) = self.moments, self.moments.pooled()
+        own = np.maximum(ratio(moments.squares, moments.weight), VARIANCE_FLOOR * variance)
+        return np.where(moments.weight > 0, moments.mean, mean), np.sqrt(np.where(moments.weight > 0, own, variance))
+
+    @cached_property
+    def skipped(self) -> NDArray[np.bool_]:
+        """By feature: whether it was constant, and so says nothing."""
+        plan, constant = self.plan, np.zeros(len(self.used), bool)
+        constant[plan.gaussian] = ~self.bells[1].all(axis=0)
+        constant[plan.categorical] = plan.by_column(self.counts.any(axis=0).astype(int))[plan.first_category[:-1]] < 2
+        return constant
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _terms(self) -> Terms:
+        plan, (mean, deviation) = self.plan, self.bells
+        sizes = np.where(plan.distributions == GAUSSIAN, 3, 1)
+        sizes[plan.categorical] = plan.sizes
+        first = np.cumsum(sizes) - sizes
+        slots = np.empty((sizes.sum(), len(self.priors)))
+        slots[spread(first[plan.categorical], plan.sizes)] = np.log(self.category_probabilities).T
+        slots[first[plan.multinomial]] = np.log(self.word_probabilities).T
+        np.maximum(slots, np.log(5e-324), out=slots)  # A tiny alpha may leave a probability of zero.
+        at = first[plan.gaussian]
+        slots[at], slots[at + 1], slots[at + 2] = mean.T, 0.5**0.5 / deviation.T, -np.log(deviation).T
+        slots[spread(first[self.skipped], sizes[self.skipped])] = 0
+        origin, is_far = np.zeros(len(sizes)), np.zeros(len(sizes), bool)
+        origin[plan.gaussian] = self.moments.origin
+        costs = ((-self.moments.origin[:, None] - slots[at]) * slots[at + 1]) ** 2
+        is_far[plan.gaussian] = far = (costs > FAR).any(axis=1)
+        prior = np.log(self.priors)
+        return Terms(
+            n_classes=len(prior),
+            distribution=plan.distributions,
+            origin=origin,
+            first_slot=first,
+            slots=slots,
+            prior=prior,
+            zeros=prior + slots[first[plan.categorical]].sum(axis=0) + (slots[at + 2] - costs)[~far].sum(axis=0),
+            is_far=is_far,
+            far=np.flatnonzero(is_far),
+            n_far=far.sum(),
+        )
+
+    def score(self, block: Block, probabilities: bool) -> Scores:
+        n_classes, values = len(self.priors), values_of(block)
+        classes, table = np.empty(block.rows, np.int32), np.empty((block.rows * probabilities, n_classes))
+        outputs = classes, table.ravel(), np.empty((n_classes + 1) * TILE)
+        if block.sparse is None:
+            column, value = score_dense(self._terms, values, *outputs)
+        else:
+            column, value = score_sparse(self._terms, values, block.sparse.data.astype(np.float64), *outputs)
+        if column != FINE:
+            raise (infinite if np.isinf(value) else negative)(self.schema.features[column].name)
+        return Scores(classes, table if probabilities else None)
+
+    def sizes(self) -> dict[str, int]:
+        names = ("categorical", "gaussian", "multinomial")
+        return {name: len(getattr(self.plan, name)) for name in names if len(getattr(self.plan, name))}
+
+    def state(self) -> State:
+        tables = {"class_weights": self.class_weights, "counts": self.counts, "sums": self.sums}
+        return State(
+            {"alpha": self.alpha}, {"distributions": self.plan.distributions} | tables | self.moments._asdict()
+        )
+
+    @classmethod
+    def restore(cls, schema: Schema, state: State) -> Self:
+        distributions, alpha = state.arrays["distributions"], float(state.values["alpha"])
+        categorical = [column.kind == Kind.CATEGORICAL for column in schema.features]
+        if (distributions == CATEGORICAL).tolist() != categorical or not np.isin(distributions, range(3)).all():
+            raise ValueError("its distributions do not fit its columns")
+        plan, n = Plan(schema, distributions.astype(np.int8)), len(schema.classes)
+        shapes = dict.fromkeys(Moments._fields, (n, len(plan.gaussian))) | {
+            "origin": plan.gaussian.shape,
+            "class_weights": (n,),
+            "counts": (n, plan.first_category[-1]),
+            "sums": (n, len(plan.multinomial)),
+        }
+        arrays = {name: state.arrays[name].astype(np.float64) for name in shapes}
+        for name, array in arrays.items():
+            signed = name in ("origin", "mean")
+            if array.shape != shapes[name] or not (np.isfinite(array) & (signed | (array >= 0))).all():
+                raise ValueError(f"its {name} are out of shape or range")
+        if not (0 < alpha < np.inf and 0 < arrays["class_weights"].sum() < np.inf and plan.sizes.all()):
+            raise ValueError("it has no rows, no smoothing or a column with no category")
+        moments = Moments(*(arrays[name] for name in Moments._fields))
+        return cls(plan, alpha, arrays["class_weights"], arrays["counts"], moments, arrays["sums"])
+
+
+def negative(name: str) -> TallyError:
+    return TallyError(
+        f"Column {name!r} holds a negative value, but is multinomial and so must count something. "
+        "Correct the value, or train with distributions='gaussian'."
+    )

@@ -1,0 +1,142 @@
+"""Prediction: a class's score is its log prior plus a term for each known value.
+
+A feature's terms come from a few *slots*, each a number for every class:
+
+    categorical    a slot for each category: the log of its probability
+    multinomial    one: the log of the word's probability
+    Gaussian       three: the mean, 1 / (deviation * sqrt 2), and -log deviation
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tallyml.base.intrinsics import lower, offset
+from tallyml.base.jit import as_int, inline, kernel, step
+from tallyml.base.struct import F64, I32, I64, U8, Struct
+from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN
+from tallyml.data.keys import Values, find_entry
+from tallyml.data.numbers import load
+
+TILE = 128
+WORST = 1e290
+"""No term costs more, so that a sum of them is finite."""
+FINE = -1
+
+
+class Terms(Struct):
+    n_classes: int
+    distribution: U8
+    origin: F64
+    first_slot: I64
+    slots: F64
+    prior: F64
+    # A sparse row starts from the score of a row of zeros, and each entry replaces its zero's term. Where
+    # that term is huge, taking it out again would wipe out the others, so such *far* columns are left apart.
+    zeros: F64
+    is_far: U8
+    far: I64
+    n_far: int
+
+
+@inline
+def _gaussian(value: float, mean: float, sharpness: float, height: float) -> float:
+    distance = (value - mean) * sharpness
+    return height - lower(distance * distance, WORST)
+
+
+@step
+def _add_term(terms: Terms, column: int, value: float, sign: float, scores: Any) -> None:
+    n, distribution = terms.n_classes, terms.distribution[column]
+    slots = offset(terms.slots, terms.first_slot[column] * n)
+    if distribution == GAUSSIAN:
+        if value == value:
+            for k in range(n):
+                scores[k] += sign * _gaussian(value - terms.origin[column], slots[k], slots[n + k], slots[2 * n + k])
+    elif value >= 0:
+        for k in range(n):
+            term = slots[int(value) * n + k] if distribution == CATEGORICAL else lower(value, WORST) * slots[k]
+            scores[k] += sign * term
+
+
+@inline
+def _unusable(value: float, distribution: int) -> bool:
+    return (abs(value) == np.inf) | ((distribution > GAUSSIAN) & (value < 0))
+
+
+@step
+def _finish(scores: Any, spacing: int, n: int, row: int, classes: I32, probabilities: F64) -> None:
+    best, top = 0, scores[0]
+    for k in range(1, n):
+        score = scores[k * spacing]
+        best, top = best + (k - best) * (score > top), max(top, score)
+    classes[row] = best
+    if len(probabilities):
+        out, total = offset(probabilities, row * n), 0.0
+        for k in range(n):
+            out[k] = math.exp(scores[k * spacing] - top)
+            total += out[k]
+        for k in range(n):
+            out[k] /= total
+
+
+@kernel
+def score_dense(terms: Terms, values: Values, classes: I32, probabilities: F64, scratch: F64) -> tuple[int, float]:
+    """Returns `FINE`, or a column and its value that cannot be scored. `scratch` has a tile more than classes."""
+    n, tile, scores = terms.n_classes, offset(scratch, 0), offset(scratch, TILE)
+    for first in range(0, len(classes), TILE):
+        size = min(TILE, len(classes) - first)
+        for k in range(n):
+            for i in range(size):
+                scores[k * TILE + i] = terms.prior[k]
+        for column in range(values.n_columns):
+            load(values, column, first, size, terms.origin[column], tile, as_int(1))
+            distribution, slots = terms.distribution[column], offset(terms.slots, terms.first_slot[column] * n)
+            wrong = 0
+            for i in range(size):
+                wrong += _unusable(tile[i], distribution)
+            for i in range(size if wrong else 0):
+                if _unusable(tile[i], distribution):
+                    return column, tile[i]
+            for k in range(n):
+                own = offset(scores, k * TILE)
+                if distribution == GAUSSIAN:
+                    mean, sharpness, height = slots[k], slots[n + k], slots[2 * n + k]
+                    for i in range(size):
+                        term = _gaussian(tile[i], mean, sharpness, height)
+                        own[i] += term if tile[i] == tile[i] else 0.0
+                elif distribution == CATEGORICAL:
+                    for i in range(size):
+                        if tile[i] >= 0:
+                            own[i] += slots[int(tile[i]) * n + k]
+                else:
+                    for i in range(size):
+                        own[i] += lower(tile[i], WORST) * slots[k] if tile[i] > 0 else 0.0
+        for i in range(size):
+            _finish(offset(scores, i), as_int(TILE), n, first + i, classes, probabilities)
+    return FINE, 0.0
+
+
+@kernel
+def score_sparse(
+    terms: Terms, values: Values, data: F64, classes: I32, probabilities: F64, scratch: F64
+) -> tuple[int, float]:
+    n, scores = terms.n_classes, offset(scratch, 0)
+    for row in range(len(classes)):
+        for k in range(n):
+            scores[k] = terms.zeros[k]
+        for entry in range(values.row_start[row], values.row_start[row + 1]):
+            column = as_int(values.entry_column[entry])
+            if _unusable(data[entry], terms.distribution[column]):
+                return column, data[entry]
+            _add_term(terms, column, data[entry], 1.0, scores)
+            if terms.distribution[column] <= GAUSSIAN and not terms.is_far[column]:
+                _add_term(terms, column, 0.0, -1.0, scores)
+        for place in range(terms.n_far):
+            if find_entry(values, row, terms.far[place]) < 0:
+                _add_term(terms, terms.far[place], 0.0, 1.0, scores)
+        _finish(scores, as_int(1), n, row, classes, probabilities)
+    return FINE, 0.0
