@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,31 @@ class Domain(IntEnum):
     """As int64, with `GAP` for a gap."""
     CODE = 2
     """As positions among the categories, or `MISSING`, or `UNSEEN`."""
+
+
+class PackedColumns(list[NDArray[Any]]):
+    """Columns that lie row by row in one array of bytes, and so travel and join as one, however many they are."""
+
+    def __init__(self, records: NDArray[np.uint8], types: str) -> None:
+        """`types` has NumPy's letter for each column, or "-" for a blank one, which takes no room."""
+        self.records, self.types = records, types
+        self.sizes, self.offsets = record_layout(types)
+        rows, stride = records.shape
+        blank = np.broadcast_to(np.int8(0), rows)
+        super().__init__(
+            blank if kind == "-" else np.ndarray(rows, kind, records, offset if rows else 0, (stride,))
+            for kind, offset in zip(types, self.offsets.tolist(), strict=False)
+        )
+
+    def __reduce__(self) -> Any:
+        return PackedColumns, (self.records, self.types)
+
+
+@lru_cache(maxsize=16)
+def record_layout(types: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each column's size, and its offset in a row; last, the row's length."""
+    sizes = np.array([0 if kind == "-" else np.dtype(kind).itemsize for kind in types], np.int64)
+    return sizes, np.concatenate([[0], np.cumsum(sizes)])
 
 
 @dataclass
@@ -60,6 +86,12 @@ def only_columns(block: Block, columns: Sequence[int] | NDArray[np.int64]) -> Bl
     return replace(block, domains=block.domains[columns], columns=[block.columns[index] for index in columns])
 
 
+def _joined_columns(parts: list[Any]) -> list[NDArray[Any]]:
+    if all(isinstance(part, PackedColumns) and part.types == parts[0].types for part in parts):
+        return PackedColumns(np.concatenate([part.records for part in parts]), parts[0].types)
+    return [joined(own) for own in zip(*parts, strict=True)]
+
+
 def concat(blocks: Sequence[Block]) -> Block:
     first = blocks[0]
     if len(blocks) == 1:
@@ -72,7 +104,7 @@ def concat(blocks: Sequence[Block]) -> Block:
     return replace(
         first,
         rows=sum(block.rows for block in blocks),
-        columns=[joined(parts) for parts in zip(*(block.columns for block in blocks), strict=True)],
+        columns=_joined_columns([block.columns for block in blocks]),
         sparse=sparse,
         labels=joined([block.labels for block in blocks]),
         weights=joined([block.weights for block in blocks]),

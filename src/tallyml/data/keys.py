@@ -16,14 +16,15 @@ from tallyml.base.intrinsics import bits_of, float_of
 from tallyml.base.jit import inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct, address_of
 from tallyml.data.batch import GAP
-from tallyml.data.block import Block, Domain
+from tallyml.data.block import Block, Domain, PackedColumns, record_layout
 from tallyml.data.vocabulary import MISSING
 
 HIGHEST = np.iinfo(np.int64).max
 LOWEST = GAP + 1
 FLOAT32, FLOAT64, INT8, UINT8, INT16, INT32, INT64, WIDE = range(8)
 STORAGE = {np.dtype(name): code for code, name in enumerate(["f4", "f8", "i1", "u1", "i2", "i4", "i8"])}
-TILE = 512
+LETTERS = np.array([*(dtype.char for dtype in STORAGE), np.dtype("i8").char, "-"], "S1")
+TILE = 256
 
 
 class Values(Struct):
@@ -124,27 +125,32 @@ def cell_key(values: Values, row: int, column: int) -> int:
 
 
 @kernel
-def _copy_rows(source: Values, rows: NDArray[np.int32], target: Values) -> None:
-    # A tile of rows at a time, so that row-major input is fetched from memory once.
+def _copy_rows(source: Values, rows: NDArray[np.int32], sizes: NDArray[np.int64], out: int, length: int) -> None:
+    # A tile of rows at a time, so that each side is fetched from memory once, whatever its layout.
     for first in range(0, len(rows), TILE):
-        last = min(first + TILE, len(rows))
+        last, to = min(first + TILE, len(rows)), out
         for column in range(source.n_columns):
-            start, stride = source.address[column], source.stride[column]
-            out, size = target.address[column], target.stride[column]
+            start, stride, size = source.address[column], source.stride[column], sizes[column]
             for i in range(first, last):
                 at = start + rows[i] * stride
                 if size == 4:
-                    memory.write_i32(out + 4 * i, memory.read_i32(at))
+                    memory.write_i32(to + i * length, memory.read_i32(at))
                 elif size == 8:
-                    memory.write_i64(out + 8 * i, memory.read_i64(at))
+                    memory.write_i64(to + i * length, memory.read_i64(at))
                 elif size == 2:
-                    memory.write_i16(out + 2 * i, memory.read_i16(at))
+                    memory.write_i16(to + i * length, memory.read_i16(at))
                 elif size == 1:
-                    memory.write_i8(out + i, memory.read_i8(at))
+                    memory.write_i8(to + i * length, memory.read_i8(at))
+            to += size
 
 
-def take(block: Block, rows: NDArray[np.int32], needed: NDArray[np.bool_] | None = None) -> Block:
-    """A copy of some rows. Dense columns that are not `needed` are blank in it, and take no room."""
+def take(
+    block: Block, rows: NDArray[np.int32], needed: NDArray[np.bool_] | None = None, values: Values | None = None
+) -> Block:
+    """A copy of some rows. Dense columns that are not `needed` are blank in it, and take no room.
+
+    `values` are the block's, if the caller has them already.
+    """
     taken = replace(
         block,
         rows=len(rows),
@@ -154,10 +160,10 @@ def take(block: Block, rows: NDArray[np.int32], needed: NDArray[np.bool_] | None
     if block.sparse is not None:
         taken.sparse = block.sparse[rows]
         return taken
-    blank = np.broadcast_to(np.int8(0), len(rows))
-    taken.columns = [
-        np.empty(len(rows), array.dtype) if needed is None or needed[index] else blank
-        for index, array in enumerate(block.columns)
-    ]
-    _copy_rows(values_of(block), np.array(rows, np.int32), values_of(taken))
+    values = values or values_of(block)
+    types = LETTERS[values.storage if needed is None else np.where(needed, values.storage, -1)].tobytes().decode()
+    sizes, offsets = record_layout(types)
+    records = np.empty((len(rows), offsets[-1]), np.uint8)
+    _copy_rows(values, np.array(rows, np.int32), sizes, address_of(records), offsets[-1])
+    taken.columns = PackedColumns(records, types)
     return taken

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tallyml.data.block import Block, only_columns
 from tallyml.data.dataset import Dataset
+from tallyml.data.keys import take
 from tallyml.engines.base import Blocks
 from tallyml.ensembles.learners import Bagging
 from tallyml.ensembles.model import BaggedModel
@@ -90,8 +91,9 @@ class _Forest:
 def _out_of_bag(model: BaggedModel, sampler: Sampler, trees: list[int], block: Block) -> NDArray[np.int64]:
     """The weight of the rows that the trees without them get right, and of all rows that some tree is without."""
     sums = np.zeros((block.rows, len(model.schema.classes)))
-    for tree, answer in zip(trees, model.answers(only_columns(block, model.used)), strict=True):
-        answer[sampler.draws(tree, block) > 0] = 0
-        sums += answer
+    block = only_columns(block, model.used)
+    for position, tree in enumerate(trees):
+        outside = np.flatnonzero(sampler.draws(tree, block) == 0).astype(np.int32)
+        sums[outside] += model.answer(position, take(block, outside))
     weights = np.where(sums.any(axis=1), 1 if block.weights is None else block.weights, 0)
     return np.array([weights[sums.argmax(axis=1) == block.labels].sum(), weights.sum()])

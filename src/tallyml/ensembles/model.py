@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -34,16 +33,15 @@ class BaggedModel(Model):
     def _walkers(self) -> list[TreeModel]:
         return [replace(tree, reads=self.used) for tree in self.trees]
 
-    def answers(self, block: Block) -> Iterator[NDArray[np.float64]]:
-        """Each tree's probabilities, or its vote."""
-        for tree in self._walkers:
-            classes, probabilities = tree.score(block, not self.voting)
-            yield classes[:, None] == np.arange(len(self.schema.classes)) if probabilities is None else probabilities
+    def answer(self, tree: int, block: Block) -> NDArray[Any]:
+        """One tree's probabilities, or its vote."""
+        classes, probabilities = self._walkers[tree].score(block, not self.voting)
+        return classes[:, None] == np.arange(len(self.schema.classes)) if probabilities is None else probabilities
 
     def score(self, block: Block, probabilities: bool) -> Scores:
         mean = np.zeros((block.rows, len(self.schema.classes)))
-        for answer in self.answers(block):
-            mean += answer
+        for tree in range(len(self.trees)):
+            mean += self.answer(tree, block)
         mean /= len(self.trees)
         return Scores(mean.argmax(axis=1).astype(np.int32), mean if probabilities else None)
 

@@ -35,7 +35,9 @@ def grow(data: Binned) -> Draft:
     roots = {name: np.array([getattr(node, name) for node in levels.nodes]) for name in ("depth", "rows", "seed")}
     groups = packed(np.array(levels.small, np.int64), roots["rows"], task_rows, engine.workers)
     jobs = [replace(job, depths=roots["depth"][at], sizes=roots["rows"][at], seeds=roots["seed"][at]) for at in groups]
-    finish = _Finish(levels.route, groups, jobs, inexact_columns(data.bins) if blocks.resident else None)
+    finish = _Finish(
+        levels.route_to(levels.small), groups, jobs, inexact_columns(data.bins) if blocks.resident else None
+    )
     subtrees, nodes = [], len(top.column)
     for key, draft in levels.blocks.regroup(finish.split, finish.grow, "Growing subtrees") if groups else ():
         subtrees.append((groups[key], draft))

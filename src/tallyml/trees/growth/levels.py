@@ -7,6 +7,7 @@ threshold. A counting pass also tells the size of each new node, which decides w
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -69,12 +70,11 @@ class Levels:
         self._every_column = np.arange(bins.n_columns, dtype=np.int32)
         self._judge = new_search(self.rules, bins)
         engine = blocks.engine
-        self._memory = min(engine.task_memory, engine.memory // 4) // 4
+        self._memory = min(engine.task_memory, engine.memory // 4) // 2
         self._most_tables = max(1, self._memory // (8 * len(bins.upper) * job.policy.n_classes))
 
-    @property
-    def route(self) -> Route:
-        return Route(self.bins, self.rules.n_classes, len(self.nodes), self.steps)
+    def route_to(self, nodes: Iterable[int]) -> Route:
+        return Route(self.bins, self.rules.n_classes, len(self.nodes), self.steps, list(nodes))
 
     def grow(self) -> Draft:
         """The top of the tree. Its leaves that are listed in `small` have yet to be grown."""
@@ -97,8 +97,11 @@ class Levels:
         batch = waiting[: self._most_tables]
         wanted, slot_of = self._tables_wanted(batch)
         lookaheads = self._lookaheads(batch, self._most_tables - len(wanted))
+        route = self.route_to(
+            [*range(self._counted, len(self.nodes)), *(node for own in wanted for node in own.nodes), *slot_of]
+        )
         count = CountPass(
-            self.route,
+            route,
             self._counted,
             len(self._neighbours),
             wanted,
@@ -190,7 +193,7 @@ class Levels:
 
     def _answer(self, questions: list[Question]) -> None:
         # Fetching costs the steering process a sort, and counting finer parts costs a further pass.
-        share = 16 if self.blocks.resident else 4
+        share = 16 if self.blocks.resident else 2
         while questions:
             asks, memory = [], self._memory // len(questions)
             for question in questions:
@@ -199,7 +202,7 @@ class Levels:
                     asks.append((question, asked))
             questions = [question for question, _ in asks]
             if asks:
-                work = OpenPass(self.route, [asked for _, asked in asks])
+                work = OpenPass(self.route_to(question.node for question in questions), [asked for _, asked in asks])
                 answers = self.blocks.fold(work.start, work.add, work.merge, self._activity)
                 for question, answer in zip(questions, answers, strict=True):
                     question.learn(answer)
@@ -237,8 +240,7 @@ class Levels:
         forced = self.job.tuning.drop_rows
         if forced or (forced is None and not self.blocks.resident and 2 * rows < self._stored_rows):
             self._stale += [self.blocks] * (self.blocks is not self._given)
-            route = Route(self.bins, self.rules.n_classes, len(self.nodes), tuple(self.steps))
-            self.blocks, self._stored_rows = self.blocks.map(_Live(route, live)).cache(), rows
+            self.blocks, self._stored_rows = self.blocks.map(_Live(self.route_to(live), live)).cache(), rows
 
     @property
     def _activity(self) -> str:

@@ -86,9 +86,8 @@ class CountPass:
     def add(self, census: Census, rows: TreeBlock) -> Census:
         placed = self.route.place(rows)
         members, tables = placed.members, iter(census.tables.array)
-        for at in range(len(census.below)):
-            below, above = placed.neighbours.get(self.first_new_step + at, (LOWEST, HIGHEST))
-            census.below[at], census.above[at] = max(census.below[at], below), min(census.above[at], above)
+        np.maximum(census.below, placed.neighbours[self.first_new_step :, 0], out=census.below)
+        np.minimum(census.above, placed.neighbours[self.first_new_step :, 1], out=census.above)
         tally_ranges(members, placed.start[self.first_new_node :], placed.stop[self.first_new_node :], census.classes)
         for nodes, active in self.wanted:
             _count(members, placed.start[nodes], placed.stop[nodes], active, next(tables))

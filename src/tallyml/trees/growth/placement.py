@@ -6,18 +6,23 @@ replays them. A block that stays in memory remembers the outcome, and so applies
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.intrinsics import offset
 from tallyml.base.jit import kernel
+from tallyml.base.struct import I32, I64, U8, Struct
 from tallyml.data.block import Block, concat, joined, spread
-from tallyml.data.keys import take
+from tallyml.data.keys import HIGHEST, LOWEST, Values, take
 from tallyml.trees.bins import Bins, Ranges
 from tallyml.trees.members import Members, Split, lend_scratch, members_of, partition, with_shared
+
+Integers = NDArray[np.int64]
+NO_NEIGHBOURS = np.array([LOWEST, HIGHEST])
 
 
 @dataclass
@@ -51,14 +56,42 @@ class Step(NamedTuple):
     split: Split
 
 
-@dataclass
-class Route:
-    """The tree so far, as tasks need it."""
+class Steps(Struct):
+    """The steps of a route, as a kernel reads them."""
 
-    bins: Bins
-    n_classes: int
-    n_nodes: int
-    steps: Sequence[Step]
+    size: int
+    node: I64
+    first_child: I64
+    column: I64
+    fence: I64
+    n_branches: I64
+    gap_branch: I64
+    first_code: I64
+    branch_of: I32
+    wanted: U8
+
+
+class Route:
+    """The tree so far, as tasks need it. Rows take only the steps on the way to the `wanted` nodes, or all."""
+
+    def __init__(
+        self, bins: Bins, n_classes: int, n_nodes: int, steps: Sequence[Step], wanted: Iterable[int] | None = None
+    ) -> None:
+        self.bins, self.n_classes, self.n_nodes, self.steps = bins, n_classes, n_nodes, tuple(steps)
+        splits = [step.split for step in steps]
+        self.flat = Steps(
+            size=len(steps), node=[step.node for step in steps], first_child=[step.first_child for step in steps]
+        )
+        for name in ("column", "fence", "n_branches", "gap_branch"):
+            setattr(self.flat, name, [getattr(split, name) for split in splits])
+        self.flat.first_code = np.cumsum([0, *(len(split.branch_of) for split in splits)])
+        self.flat.branch_of = np.concatenate([[], *(split.branch_of for split in splits)])
+        on_the_way = np.full(n_nodes, wanted is None)
+        on_the_way[list(wanted or ())] = True
+        self.flat.wanted = np.zeros(len(steps), np.uint8)
+        for index, (node, first, split) in reversed(list(enumerate(steps))):
+            self.flat.wanted[index] = on_the_way[first : first + split.n_branches].any()
+            on_the_way[node] |= self.flat.wanted[index] > 0
 
     def place(self, rows: TreeBlock) -> Placement:
         placement = rows.placement or Placement(rows, self)
@@ -71,7 +104,7 @@ class Route:
 class Placement:
     def __init__(self, rows: TreeBlock, route: Route) -> None:
         assert rows.codes is not None
-        self.block, self.codes, self.splits_done = rows.block, rows.codes, rows.splits_done
+        self.block, self.codes = rows.block, rows.codes
         if rows.nodes is not None:
             order, sizes = np.argsort(rows.nodes, kind="stable").astype(np.int32), np.bincount(rows.nodes)
         else:
@@ -82,22 +115,24 @@ class Placement:
         self.stop = np.cumsum(sizes)
         self.start = self.stop - sizes
         self.used = len(order)
-        self.neighbours: dict[int, tuple[int, int]] = {}
-        """By step: the keys on either side of its fence, in this block."""
+        self.taken = np.ones(rows.splits_done, np.bool_)
+        self.neighbours = np.tile(NO_NEIGHBOURS, (rows.splits_done, 1))
+        """By step: whether the rows have taken it, and the keys on either side of its fence in this block."""
 
     def advance(self, route: Route) -> None:
         if missing := route.n_nodes - len(self.start):
             self.start, self.stop = (np.append(edge, np.zeros(missing, np.int64)) for edge in (self.start, self.stop))
-        for index in range(self.splits_done, len(route.steps)):
-            node, first, split = route.steps[index]
-            if self.stop[node] > self.start[node]:
-                edge = self.partition(node, split)
-                self.neighbours[index] = (self.members.below, self.members.above)
-                children = slice(first, first + split.n_branches)
-                self.start[children], self.stop[children] = edge[:-2], edge[1:-1]
-                if edge[-1] > edge[-2]:
-                    self._share(first, split, edge[-2], edge[-1])
-        self.splits_done = len(route.steps)
+        if missing := len(route.steps) - len(self.taken):
+            self.taken = np.append(self.taken, np.zeros(missing, np.bool_))
+            self.neighbours = np.vstack([self.neighbours, np.tile(NO_NEIGHBOURS, (missing, 1))])
+        lend_scratch(self.members, self.block.rows)
+        scratch = Split()
+        while (
+            index := _advance(self.members, route.flat, scratch, self.start, self.stop, self.taken, self.neighbours)
+        ) >= 0:
+            _, first, split = route.steps[index]
+            self._share(first, split, *self.members.edge[split.n_branches : split.n_branches + 2])
+        lend_scratch(self.members, 0)
 
     def partition(self, node: int, split: Split) -> NDArray[np.int64]:
         """Where each branch begins, then where the shared rows begin and end."""
@@ -131,26 +166,62 @@ class Placement:
             at = spread(self.start[nodes], sizes)
         weights = self.members.weight[at] if self.members.weighted else None
         renamed = None if names is None else np.repeat(names.astype(np.int32), sizes)
-        return Picked(self.block, self.codes, self.members.row[at], weights, renamed)
+        return Picked(self.block, self.members.values, self.codes, self.members.row[at], weights, renamed)
 
 
 class Picked(NamedTuple):
     """Some rows of a block, not yet copied."""
 
     block: Block
+    values: Values
     codes: NDArray[np.uint8]
     rows: NDArray[np.int32]
     weights: NDArray[np.int64] | None
     nodes: NDArray[np.int32] | None
 
     def copy(self, coded: bool, needed: NDArray[np.bool_] | None = None) -> TreeBlock:
-        block = replace(take(replace(self.block, weights=None), self.rows, needed), weights=self.weights)
+        block = replace(take(replace(self.block, weights=None), self.rows, needed, self.values), weights=self.weights)
         if not coded:
             return TreeBlock(block, self.nodes)
         if block.sparse is None:
             return TreeBlock(block, self.nodes, codes=self.codes.take(self.rows, axis=0))
         entries = spread(self.block.sparse.indptr[self.rows], np.diff(block.sparse.indptr))
         return TreeBlock(block, self.nodes, codes=self.codes[entries])
+
+
+@kernel
+def _advance(
+    members: Members,
+    steps: Steps,
+    split: Split,
+    start: Integers,
+    stop: Integers,
+    taken: NDArray[np.bool_],
+    neighbours: Integers,
+) -> int:
+    """Take the wanted steps. Stops after one that leaves rows to be shared, and returns it; else returns -1."""
+    for index in range(steps.size):
+        node, first, edge = steps.node[index], steps.first_child[index], members.edge
+        if taken[index] or not steps.wanted[index]:
+            continue
+        taken[index] = True
+        if start[node] < stop[node]:
+            split.column, split.fence, split.gap_branch = (
+                steps.column[index],
+                steps.fence[index],
+                steps.gap_branch[index],
+            )
+            split.n_branches, split.branch_of = (
+                steps.n_branches[index],
+                offset(steps.branch_of, steps.first_code[index]),
+            )
+            partition(members, start[node], stop[node], split)
+            neighbours[index, 0], neighbours[index, 1] = members.below, members.above
+            for branch in range(split.n_branches):
+                start[first + branch], stop[first + branch] = edge[branch], edge[branch + 1]
+            if edge[split.n_branches + 1] > edge[split.n_branches]:
+                return index
+    return -1
 
 
 @kernel
