@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tallyml.estimators.classifiers import (
         BaggedTreesClassifier,
         C45Classifier,
+        KNNClassifier,
         MRID4Classifier,
         NaiveBayesClassifier,
         TreeClassifier,
@@ -22,6 +23,7 @@ _HOMES = {
     "BaggedTreesClassifier": "tallyml.estimators.classifiers",
     "C45Classifier": "tallyml.estimators.classifiers",
     "TreeClassifier": "tallyml.estimators.classifiers",
+    "KNNClassifier": "tallyml.estimators.classifiers",
     "MRID4Classifier": "tallyml.estimators.classifiers",
     "NaiveBayesClassifier": "tallyml.estimators.classifiers",
     "load": "tallyml.estimators.classifiers",
@@ -31,6 +33,7 @@ _HOMES = {
 __all__ = [
     "BaggedTreesClassifier",
     "C45Classifier",
+    "KNNClassifier",
     "MRID4Classifier",
     "NaiveBayesClassifier",
     "Notice",

@@ -30,6 +30,8 @@ def declared_failures(estimator):
     if type(estimator).__name__ == "BaggedTreesClassifier":
         reason = "a repeated row is drawn apart from its copies, and a weighted one whole"
         return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    if type(estimator).__name__ == "KNNClassifier":
+        return {"check_classifiers_train": "a tied vote goes to the class with the nearer rows, not to the first"}
     return {}
 
 

@@ -28,6 +28,7 @@ from numpy.typing import NDArray
 U8 = Annotated[NDArray[Any], np.uint8]
 I32 = Annotated[NDArray[Any], np.int32]
 I64 = Annotated[NDArray[Any], np.int64]
+F32 = Annotated[NDArray[Any], np.float32]
 F64 = Annotated[NDArray[Any], np.float64]
 
 WORD = ir.IntType(64)

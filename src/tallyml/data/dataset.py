@@ -53,6 +53,11 @@ class Dataset:
     """Each class's weight, in rows."""
     has_gaps: NDArray[np.bool_]
     """By feature."""
+    table: Table
+    roles: Roles
+    """What it was prepared from."""
+    row_weights: bool
+    """Whether any row was given a weight other than 0 or 1."""
     word_counts: NDArray[np.bool_]
     """By feature: whether it comes from a sparse matrix in which no feature is ever negative."""
     unlabelled: Blocks[Block]
@@ -133,6 +138,9 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         ),
         unlabelled_rows=profile.unlabelled,
         has_gaps=np.array([bool(finding.missing) for finding in features]),
+        table=table,
+        roles=roles,
+        row_weights=not profile.whole_weights or sum(sums) != survey.rows,
         word_counts=word_counts,
     )
 

@@ -27,6 +27,8 @@ class State(NamedTuple):
 
 class Model(ABC):
     schema: Schema
+    searches = False
+    """Whether it predicts by searching its training rows, which is a job of its own."""
 
     @property
     @abstractmethod
@@ -38,6 +40,10 @@ class Model(ABC):
 
     @abstractmethod
     def state(self) -> State: ...
+
+    def learned(self) -> State:
+        """What its fingerprint is taken from, if the state also depends on how it was trained."""
+        return self.state()
 
     @classmethod
     @abstractmethod

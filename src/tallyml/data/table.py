@@ -35,6 +35,8 @@ class Table(ABC):
     """Whether column kinds are inferred from a file or frame, so that identifiers may be left out."""
     fold_case: bool = False
     """Whether values that differ only in letter case are one category."""
+    reading: dict[str, Any] | None = None
+    """For files, the arguments with which `read_table` finds them again from any folder. No credentials."""
     spark: Any = None
     """The Spark session on which to read, if any."""
 

@@ -27,6 +27,8 @@ class Engine(ABC):
     """The bytes that one task may use."""
     lone_threads: int = 1
     """The threads that a task may use when it is the only one, as in `gather`."""
+    spark: Any = None
+    """The session that it runs on, if any."""
 
     def __init__(self) -> None:
         self.passes = 0
@@ -36,6 +38,11 @@ class Engine(ABC):
     def block_bytes(self) -> int:
         """How much input to put in a block. Parsing and encoding need several times its size."""
         return max(2**16, min(self.task_memory // 16, 2**24))
+
+    @property
+    def side_bytes(self) -> int:
+        """How much data a function may carry to every task, with room left to work on it."""
+        return self.memory // 8
 
     @abstractmethod
     def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
@@ -73,6 +80,10 @@ class Blocks(ABC, Generic[T]):
     def map(self, change: Callable[[T], U]) -> Blocks[U]: ...
 
     @abstractmethod
+    def split(self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
+        """The pieces of every block, in order. A local engine makes them on one thread: let costly work follow."""
+
+    @abstractmethod
     def cache(self) -> Blocks[T]:
         """The same blocks, kept from the first pass on. A block tells its size as `nbytes`."""
 
@@ -101,6 +112,18 @@ class Blocks(ABC, Generic[T]):
         """`finish` of all blocks, in any order, within one task. There must be a block."""
         [result] = self.regroup(lambda block: [(0, block)], lambda _, blocks: finish(blocks), activity)
         return result
+
+    def pair(
+        self, others: Blocks[U], measure: Callable[[T], Callable[[U], R]], merge: Callable[[R, R], R], activity: str
+    ) -> Iterator[tuple[T, R]]:
+        """Each block in order, with its `measure` of all the others, which may be on another engine.
+
+        That is a pass over the others for each block, so cache them. There must be one.
+        """
+        for block in self.stream(activity):
+            total = others.reduce(measure(block), merge, activity)
+            assert total is not None
+            yield block, total
 
     def reduce(self, measure: Callable[[T], R], merge: Callable[..., Any], activity: str) -> R | None:
         """`measure` of every block, merged in any order; None if there is no block."""

@@ -131,6 +131,11 @@ class LocalBlocks(Blocks[T]):
     def map(self, change: Callable[[T], U]) -> Blocks[U]:
         return LocalBlocks(self.engine, partial(self._tasks_then, change), self)
 
+    def split(self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
+        return LocalBlocks(
+            self.engine, lambda: (partial(_same, p) for task in self._tasks() for p in cut(task())), self
+        )
+
     def cache(self) -> Blocks[T]:
         return CachedBlocks(self)
 

@@ -16,8 +16,10 @@ from tallyml.ensembles.learners import Bagging
 from tallyml.ensembles.model import BaggedModel
 from tallyml.estimators.base import Classifier
 from tallyml.estimators.bayes import BayesMethods
+from tallyml.estimators.neighbors import NeighborMethods
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
+from tallyml.neighbors.learners import KNN
 from tallyml.trees.learners import C45, MRID4, DefaultTree
 from tallyml.trees.model import TreeModel
 
@@ -97,6 +99,11 @@ class BaggedTreesClassifier(_Trees):
 @estimator
 class NaiveBayesClassifier(BayesMethods):
     _params = NaiveBayes
+
+
+@estimator
+class KNNClassifier(NeighborMethods):
+    _params = KNN
 
 
 def load(path: str | os.PathLike[str]) -> Classifier:

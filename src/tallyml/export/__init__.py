@@ -9,7 +9,12 @@ from tallyml.base.errors import TallyError, listed
 from tallyml.models.fitted import Fitted
 
 TREES = {"text": "text:as_text", "json": "json:as_json"}
-WRITERS = {"TreeModel": TREES, "BaggedModel": TREES, "BayesModel": {"text": "bayes:as_text", "json": "bayes:as_json"}}
+WRITERS = {
+    "TreeModel": TREES,
+    "BaggedModel": TREES,
+    "BayesModel": {"text": "bayes:as_text", "json": "bayes:as_json"},
+    "KNNModel": {"text": "neighbors:as_text", "json": "neighbors:as_json"},
+}
 """For each kind of model, the function that writes each format."""
 PREVIEW_LINES = 40
 

@@ -29,7 +29,7 @@ class Fitted:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of what was learned. Columns that were left out, and the target's name, are no part of that."""
-        schema, state = self.model.schema, self.model.state()
+        schema, state = self.model.schema, self.model.learned()
         described = {
             "features": [column.to_json() for column in schema.features],
             "classes": [spell(label) for label in schema.classes],

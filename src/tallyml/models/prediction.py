@@ -20,6 +20,7 @@ from tallyml.data.schema import Label, Schema
 from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary, spell
+from tallyml.engines.base import Blocks
 from tallyml.models.sources import engine_for
 
 
@@ -42,6 +43,13 @@ class Scorer:
     def __call__(self, batch: Batch) -> Scored:
         block = self.encoder(batch)
         return Scored(self.model.score(block, self.probabilities), batch.kept, self.encoder.unseen(block))
+
+    def all_of(self, batches: Blocks[Batch]) -> Iterator[Scored]:
+        if not self.model.searches:
+            return batches.map(self).stream("Predicting")
+        from tallyml.models.joins import votes
+
+        return (Scored(*parts) for parts in votes(self.model, batches, self.encoder, self.probabilities))
 
 
 def _feature_names(schema: Schema, table: Table) -> list[str]:
@@ -73,7 +81,7 @@ def predict(
     scorer = Scorer(model, table, probabilities)
     unseen: Counter[str] = Counter()
     with engine_for(table, threads, memory) as engine:
-        for scored in table.scan(engine, scorer.wanted, table.find(keep)).map(scorer).stream("Predicting"):
+        for scored in scorer.all_of(table.scan(engine, scorer.wanted, table.find(keep))):
             unseen.update(scored.unseen)
             yield scored
     if unseen := +unseen:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tallyml.base.params import Params
 from tallyml.bayes.learners import NaiveBayes
 from tallyml.ensembles.learners import Bagging
+from tallyml.neighbors.learners import KNN
 from tallyml.trees.learners import C45, MRID4, DefaultTree
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ LEARNERS = {
         Learner(
             "bayes", "NaiveBayesClassifier", NaiveBayes, "tallyml.bayes.counting:fit", "tallyml.bayes.model:BayesModel"
         ),
+        Learner("knn", "KNNClassifier", KNN, "tallyml.neighbors.model:fit", "tallyml.neighbors.model:KNNModel"),
     ]
 }
 DEFAULT = "tree"

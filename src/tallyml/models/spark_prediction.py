@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
+from operator import add, attrgetter
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -14,12 +16,20 @@ from pyspark.sql.types import StructField, StructType
 from tallyml.base.errors import TallyError
 from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Schema
-from tallyml.data.spark_frame import spark_table
+from tallyml.data.spark_frame import Batcher, spark_table
+from tallyml.engines.spark.engine import SparkBlocks, SparkEngine
 from tallyml.engines.spark.tasks import mapped
+from tallyml.models.joins import linked_rows
 from tallyml.models.prediction import Scored, Scorer, as_frame, no_scores
+from tallyml.neighbors.found import Neighbours
+from tallyml.neighbors.link import Link
+from tallyml.neighbors.model import KNNModel
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+INDEX_GROWTH = 6
+"""The memory that a task needs for some training rows, as a multiple of their size."""
 
 
 def predict_lazily(model: Model, frame: DataFrame, probabilities: bool) -> DataFrame:
@@ -47,9 +57,46 @@ def with_scores(
     schema = StructType([*table.fields.values(), *fields])
     names = schema.names
 
+    def extended(rows: pa.Table, scores: Scores) -> Any:
+        return pa.table([*rows.columns, *columns(scores)], names).to_batches()
+
+    if isinstance(model, KNNModel) and isinstance(model.training, Link):
+        return _joined(model, table.frame, batcher, scorer, extended, schema)
+
     def work(pieces: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for piece in pieces:
             rows = pa.Table.from_batches([piece])
-            yield from pa.table([*rows.columns, *columns(scorer(batcher(rows)).scores)], names).to_batches()
+            yield from extended(rows, scorer(batcher(rows)).scores)
 
     return mapped(table.frame, work, schema)
+
+
+def _joined(
+    model: KNNModel,
+    frame: DataFrame,
+    batcher: Batcher,
+    scorer: Scorer,
+    extended: Callable[..., Any],
+    schema: StructType,
+) -> DataFrame:
+    """For a model that does not hold its rows. They are checked now, and read again when the frame is computed."""
+    voting, encoder, vote = model.voting, scorer.encoder, partial(model.voting.vote, scorer.probabilities)
+
+    def questions(pieces: Iterator[pa.RecordBatch]) -> Iterator[Any]:
+        tables = (pa.Table.from_batches([piece]) for piece in pieces)
+        return ((voting.queries(encoder(batcher(rows))), rows) for rows in tables)
+
+    with SparkEngine(frame.sparkSession) as engine, ExitStack() as stack:
+        rows, queries = linked_rows(model, engine, stack), engine.read_frame(frame, questions)
+        if rows.engine is not engine:
+            raise TallyError("This kNN model reads its rows in another Spark session. Predict in that one.")
+        size = rows.reduce(attrgetter("nbytes"), add, "Measuring") or 0
+        indexes = rows.map(voting.index)
+        assert isinstance(queries, SparkBlocks)
+        assert isinstance(indexes, SparkBlocks)
+        groups = max(engine.workers, -(-INDEX_GROWTH * size // engine.task_memory))
+        pairs = queries.pair_lazily(indexes, groups, voting.search, Neighbours.merge)
+    decode = pairs.decode
+    return mapped(
+        pairs.frame, lambda cells: (b for own, found in decode(cells) for b in extended(own, vote(found))), schema
+    )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 from tallyml.base.errors import TallyError
-from tallyml.data.readers.files import find_files
+from tallyml.data.readers.files import find_files, lasting_name
 from tallyml.data.readers.formats import open_table
 from tallyml.data.readers.labels import find_labels
 from tallyml.data.readers.options import Options
@@ -55,7 +56,9 @@ def read_table(
     _refuse_after_fork()
     gaps = tuple(str(value).strip() for value in _several(missing))
     options = Options(separator, header, encoding, gaps, format, sheet, decimal, date_format)
-    table = open_table(find_files(map(os.fspath, _several(source))), options)
+    sources = [os.fspath(path) for path in _several(source)]
+    table = open_table(find_files(sources), options)
+    table.reading = asdict(options) | {"source": [lasting_name(path) for path in sources], "fold_case": fold_case}
     table.categorical = list(dict.fromkeys(table.categorical + table.find(_several(categorical))))
     table.ignored = list(dict.fromkeys(table.ignored + table.find(_several(ignore))))
     if labels is not None:

@@ -123,6 +123,13 @@ def find_files(sources: Iterable[str]) -> list[File]:
     return filled
 
 
+def lasting_name(source: str) -> str:
+    """A source as it can be saved: absolute, and without the credentials in a URL or its query."""
+    if not URL.match(source):
+        return os.path.abspath(os.path.expanduser(source))
+    return re.sub(r"(?<=://)[^/]*@|\?\w+=.*", "", source)
+
+
 def _on_disk(source: str) -> list[File]:
     def file(name: str) -> File:
         return File(name, os.path.abspath(name), os.path.getsize(name))

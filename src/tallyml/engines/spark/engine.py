@@ -46,6 +46,8 @@ MOST_DRIVER_TOTALS = 8
 FAN_IN = 32
 SHUFFLE_PARTITIONS = 200
 """Spark's default, which it lowers to suit the data and never raises."""
+MOST_SIDE_BYTES = 2**26
+"""Half of what a request to Spark Connect may hold."""
 BLOCK = -1
 """In a cache, the key of a block. The first pass's totals lie beside them, keyed by their partition."""
 
@@ -62,6 +64,10 @@ class SparkEngine(Engine):
         self.memory = memory or default_memory()
         self.task_memory = memory or resources.task_memory(settings, found)
         self.lone_threads = resources.lone_threads(settings, found)
+
+    @property
+    def side_bytes(self) -> int:
+        return min(self.task_memory // 4, MOST_SIDE_BYTES)
 
     def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
         count = max(1, min(len(parts), self.workers), math.ceil(len(parts) / PARTS_A_TASK))
@@ -216,6 +222,50 @@ class SparkBlocks(Blocks[T]):
 
     def map(self, change: Callable[[T], U]) -> Blocks[U]:
         return SparkBlocks(self.engine, self._base, [*self._changes, change])
+
+    def split(self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
+        source = self.source()
+        decode = source.decode
+        pieces = replace(source, decode=lambda batches: (p for block in decode(batches) for p in cut(block)))
+        return SparkBlocks(self.engine, pieces)
+
+    def pair_lazily(
+        self, others: SparkBlocks[U], groups: int, measure: Callable[[Any, U], R], merge: Callable[[R, R], R]
+    ) -> Source:
+        """As `pair`, but with no order, and nothing runs or reaches the driver. Its blocks are (cargo, total).
+
+        These blocks are (question, cargo). The others are dealt into `groups`, each of which a task holds
+        while every question streams past it. The cargo travels with just one copy of its question.
+        """
+
+        def dealt(blocks: Iterator[U]) -> Keyed:
+            return ((number % groups, (None, block, [])) for number, block in enumerate(blocks, partition()))
+
+        def copied(blocks: Iterator[Any]) -> Keyed:
+            for name, (question, cargo) in enumerate(blocks, partition() << 32):
+                yield from ((group, (name, question, [] if group else [cargo])) for group in range(groups))
+
+        def measured(pieces: Keyed) -> Keyed:
+            for _, group in groupby(pieces, itemgetter(0)):
+                held = []
+                for _, (name, block, cargo) in group:
+                    if name is None:
+                        held.append(block)
+                    else:
+                        yield name, (cargo, [reduce(merge, map(partial(measure, block), held))] if held else [])
+
+        def finished(parts: Keyed) -> Keyed:
+            for name, group in groupby(parts, itemgetter(0)):
+                cargo: list[Any] = []
+                total: list[R] = []
+                for _, (carried, part) in group:
+                    cargo, total = cargo + carried, [merge(*total, *part)] if total and part else total + part
+                yield name, (cargo[0], total[0])
+
+        questions = _stage(self.source(), copied)
+        # The later positions bring the questions to a task after its group.
+        cells = _stage(others.source(), dealt).union(questions.withColumn("position", questions["position"] + 2**62))
+        return Source(_shuffled(_shuffled(cells, 2 * groups, measured), None, finished), values_in, None)
 
     def cache(self) -> Blocks[T]:
         return SparkBlocks(self.engine, Cache(self))

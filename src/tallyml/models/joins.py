@@ -1,0 +1,146 @@
+"""The job of finding neighbours, where neither the queries nor the training rows need fit in memory."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from tallyml.base.errors import Notice, TallyError
+from tallyml.data.batch import Batch
+from tallyml.data.dataset import prepare
+from tallyml.data.encoding import Encoder
+from tallyml.data.model import Model, Scores
+from tallyml.data.table import Table
+from tallyml.engines.base import Blocks, Engine
+from tallyml.engines.local import LocalEngine
+from tallyml.engines.resources import parse_memory
+from tallyml.models.prediction import Scorer
+from tallyml.models.sources import engine_for
+from tallyml.neighbors.found import Neighbours
+from tallyml.neighbors.index import MOST_QUERIES, Index
+from tallyml.neighbors.link import Link
+from tallyml.neighbors.model import KNNModel, summary_of
+from tallyml.neighbors.rows import Rows, rows_of
+from tallyml.neighbors.voting import Voting
+
+if TYPE_CHECKING:
+    import polars as pl
+
+R = TypeVar("R")
+Search = Callable[[Rows, Index], Neighbours]
+
+FEWEST_QUERIES = 96
+RESULT_COPIES = 4
+"""While two results merge."""
+
+
+@dataclass
+class Asked:
+    """Some queries, and what goes with them to the output."""
+
+    rows: Rows
+    kept: pl.DataFrame | None = None
+    unseen: dict[str, int] = field(default_factory=dict)
+
+    def pieces(self, size: int) -> Iterator[Asked]:
+        for number, rows in enumerate(self.rows.pieces(size)):
+            kept = None if self.kept is None else self.kept.slice(number * size, size)
+            yield Asked(rows, kept, {} if number else self.unseen)
+
+
+def asked(voting: Voting, encoder: Encoder, batch: Batch) -> Asked:
+    block = encoder(batch)
+    return Asked(voting.queries(block), batch.kept, encoder.unseen(block))
+
+
+def join(
+    model: KNNModel,
+    engine: Engine,
+    queries: Blocks[Asked] | None,
+    search: Search,
+    k: int,
+    finish: Callable[[Asked, Neighbours], R],
+) -> Iterator[R]:
+    """`finish` of the queries, a few at a time and in order. With none, the training rows are the queries."""
+    training, workers = model.training, engine.workers
+    if isinstance(training, Rows):
+
+        def pieces(some: Asked) -> Iterator[Asked]:
+            count = workers * -(-len(some.rows) // (workers * MOST_QUERIES)) or 1
+            return some.pieces(max(FEWEST_QUERIES, -(-len(some.rows) // count)))
+
+        queries = engine.hold([Asked(training)]) if queries is None else queries
+        answers = queries.split(pieces).map(lambda some: finish(some, search(some.rows, model.index)))
+        yield from answers.stream("Searching")
+        return
+    with ExitStack() as stack:
+        rows = linked_rows(model, engine, stack)
+        room = min(rows.engine.task_memory // RESULT_COPIES, rows.engine.side_bytes)
+        most = max(1, room // (64 * k + 8 * len(model.schema.classes)))
+        queries = (rows.map(Asked) if queries is None else queries).split(lambda some: some.pieces(most))
+        indexes = rows.map(model.voting.index).cache()
+        pairs = queries.pair(indexes, lambda some: partial(search, some.rows), Neighbours.merge, "Searching")
+        yield from (finish(some, found) for some, found in pairs)
+
+
+def linked_rows(model: KNNModel, engine: Engine, stack: ExitStack) -> Blocks[Rows]:
+    """The rows that a model refers to, if they are still the ones that it learned from."""
+    link = model.training
+    assert isinstance(link, Link)
+    remedy = "Put it back as it was, or train the model again."
+    try:
+        table = link.open()
+        if table.spark is not None and table.spark is not engine.spark:
+            engine = stack.enter_context(engine_for(table, None, None))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Notice)  # Training gave them.
+            data = prepare(table, link.roles, engine)
+    except TallyError as error:
+        raise TallyError(f"This kNN model needs its training data, {link}. {error} {remedy}") from error
+    rows = data.blocks.map(rows_of)
+    same = (data.schema.features, data.schema.classes) == (model.schema.features, model.schema.classes)
+    if not same or summary_of(model.schema, rows).digest != model.digest:
+        raise TallyError(f"The training data of this kNN model, {link}, has changed. {remedy}")
+    return rows
+
+
+def votes(
+    model: Model, batches: Blocks[Batch], encoder: Encoder, probabilities: bool
+) -> Iterator[tuple[Scores, pl.DataFrame | None, dict[str, int]]]:
+    assert isinstance(model, KNNModel)
+    voting = model.voting
+    return join(
+        model,
+        batches.engine,
+        batches.map(partial(asked, voting, encoder)),
+        voting.search,
+        voting.k,
+        lambda some, found: (voting.vote(probabilities, found), some.kept, some.unseen),
+    )
+
+
+def nearest(
+    model: KNNModel, table: Table | None, k: int, threads: int | None, memory: str | int | None
+) -> tuple[Any, Any]:
+    """The distances and positions of each query's k nearest rows; with no table, of each training row's."""
+    k, voting, themselves = replace(model.learner, n_neighbors=k).n_neighbors, model.voting, table is None
+    if k > model.rows - themselves:
+        raise TallyError(f"Cannot find {k:,} neighbours among {model.rows - themselves:,} rows. Lower n_neighbors.")
+
+    def search(rows: Rows, index: Index) -> Neighbours:
+        return index.search(rows, k, themselves)
+
+    with LocalEngine(threads, parse_memory(memory)) if table is None else engine_for(table, threads, memory) as engine:
+        queries = None
+        if table is not None:
+            scorer = Scorer(model, table, False)
+            queries = table.scan(engine, scorer.wanted).map(partial(asked, voting, scorer.encoder))
+        parts = list(join(model, engine, queries, search, k, lambda _, found: (voting.distances(found), found.rows)))
+    distances, rows = zip((np.zeros((0, k)), np.zeros((0, k), np.int64)), *parts, strict=True)
+    return np.concatenate(distances), np.concatenate(rows)

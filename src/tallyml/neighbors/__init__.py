@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, and the classifier that lets them vote."""

@@ -1,0 +1,96 @@
+"""Rows as a search reads them: one matrix of floats, with codes for categories and NaN for gaps.
+
+No value is rounded. The matrix is float32 only if that holds every column, and an integer column past
+2^53 keeps its low bits in a further column at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+
+from tallyml.base.intrinsics import offset
+from tallyml.base.jit import kernel
+from tallyml.data.batch import GAP
+from tallyml.data.block import Block, Domain
+from tallyml.data.keys import Values, values_of
+from tallyml.data.numbers import LOW_BITS, load
+
+TILE = 64
+
+
+@dataclass
+class Rows:
+    matrix: Any
+    """Row-major, or CSR with float64 values and no stored zero."""
+    labels: NDArray[np.int32] | None = None
+    first: int = 0
+    """The position of the first among all the training rows."""
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.matrix, np.ndarray)
+
+    @property
+    def nbytes(self) -> int:
+        return int(16 * self.matrix.nnz if self.sparse else self.matrix.nbytes) + 12 * len(self)
+
+    def pieces(self, size: int) -> Iterator[Rows]:
+        for start in range(0, len(self), size):
+            some = slice(start, start + size)
+            yield Rows(self.matrix[some], None if self.labels is None else self.labels[some], self.first + start)
+
+
+def rows_of(block: Block) -> Rows:
+    if block.sparse is not None:
+        return Rows(compressed(block.sparse), block.labels, block.first_row)
+    wide = np.flatnonzero(block.domains == Domain.WIDE_INTEGER).tolist()
+    columns = list(block.columns)
+    for index in wide:
+        whole = columns[index]
+        columns[index] = np.where(whole == GAP, np.nan, whole & ~LOW_BITS)
+        columns.append((whole & LOW_BITS).astype(np.int16))
+    domains = np.append(np.where(block.domains == Domain.CODE, Domain.CODE, Domain.NUMBER), [Domain.NUMBER] * len(wide))
+    matrix = np.empty((block.rows, len(columns)), np.result_type(np.float32, *{column.dtype for column in columns}))
+    _fill(values_of(replace(block, columns=columns, domains=domains)), matrix.ravel())
+    return Rows(matrix, block.labels, block.first_row)
+
+
+def compressed(matrix: Any) -> Any:
+    copy = csr_array(matrix, dtype=np.float64, copy=True)
+    copy.eliminate_zeros()
+    return copy
+
+
+def gathered(pieces: Iterable[Rows], count: int) -> Rows:
+    """`count` rows in one. Dense pieces are copied as they come, so that they need not all exist at once."""
+    labels, sparse, done = np.empty(count, np.int32), [], 0
+    matrix: Any = None
+    for piece in pieces:
+        assert piece.labels is not None
+        labels[done : done + len(piece)] = piece.labels
+        if piece.sparse:
+            sparse.append(piece.matrix)
+        else:
+            matrix = np.empty((count, piece.matrix.shape[1]), piece.matrix.dtype) if matrix is None else matrix
+            matrix[done : done + len(piece)] = piece.matrix
+        done += len(piece)
+    assert done == count, "the first pass counted these rows"
+    return Rows(vstack(sparse, format="csr") if sparse else matrix, labels)
+
+
+@kernel
+def _fill(values: Values, out: NDArray[Any]) -> None:
+    width = values.n_columns
+    count = len(out) // width
+    for first in range(0, count, TILE):
+        for column in range(width):
+            load(values, column, first, min(TILE, count - first), 0.0, offset(out, first * width + column), width)

@@ -1,0 +1,111 @@
+"""The distance between two rows. Every result is decided by the functions here, in float64.
+
+A number adds its scaled difference, a category adds 0 or 1, and a gap on either side adds 1 (HEOM; Wilson
+and Martinez, 1997). Terms add up in the order of the columns. A Euclidean distance stays squared until
+it is reported.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyml.base.jit import inline, step
+from tallyml.base.struct import F64, I64, U8, Struct
+from tallyml.data.batch import Kind
+from tallyml.data.schema import Schema
+from tallyml.neighbors.learners import COSINE, MANHATTAN, METRICS
+from tallyml.neighbors.rows import compressed
+
+
+class Space(Struct):
+    metric: int
+    width: int
+    categorical: U8
+    low_bits: I64  # The column that holds a feature's low bits, or 0.
+    divisor: F64
+    scale: F64  # Infinite for a constant column, which so adds nothing.
+
+
+def wide_features(schema: Schema) -> NDArray[np.int64]:
+    return np.flatnonzero([column.wide_integer for column in schema.features])
+
+
+def space_of(schema: Schema, metric: str, scales: NDArray[np.float64]) -> Space:
+    width, wide = len(schema.features), wide_features(schema)
+    categorical = np.array([column.kind == Kind.CATEGORICAL for column in schema.features])
+    scale = np.where(categorical, 1, np.where(scales > 0, scales, np.inf))
+    space = Space(metric=METRICS.index(metric), width=width, categorical=categorical, scale=scale)
+    # For the cosine, `placed` scales the rows and joins their low bits.
+    space.divisor, space.low_bits = np.ones(width) if space.metric == COSINE else scale, np.zeros(width)
+    if space.metric != COSINE:
+        space.low_bits[wide] = width + np.arange(len(wide))
+    return space
+
+
+@np.errstate(all="ignore")
+def placed(space: Space, matrix: Any) -> Any:
+    """Rows as distances read them. For the cosine, a row's numbers are scaled and then brought to length 1."""
+    if space.metric != COSINE:
+        return matrix
+    unit = compressed(matrix[:, : space.width])
+    numbers = np.flatnonzero((space.categorical[unit.indices] == 0) & ~np.isnan(unit.data))
+    row = np.repeat(np.arange(unit.shape[0]), np.diff(unit.indptr))[numbers]
+    values = np.nan_to_num(unit.data[numbers] / space.scale[unit.indices[numbers]])
+    largest = np.full(unit.shape[0], 5e-324)
+    np.maximum.at(largest, row, np.abs(values))
+    values /= largest[row]  # Or their squares might overflow.
+    unit.data[numbers] = values / np.sqrt(np.maximum(np.bincount(row, values**2, unit.shape[0]), 1))[row]
+    return unit.toarray() if isinstance(matrix, np.ndarray) else unit
+
+
+@inline
+def term(space: Space, column: int, x: float, y: float, low: float) -> float:
+    """What a column adds. `low` is the difference of the low bits."""
+    difference = ((x - y) + low) / space.divisor[column]
+    if space.categorical[column]:
+        return 1.0 if x != y else 0.0
+    if (x != x) | (y != y):
+        return 1.0
+    if space.metric == COSINE:
+        return -x * y
+    return abs(difference) if space.metric == MANHATTAN else difference * difference  # type: ignore[no-any-return]
+
+
+@inline
+def finished(space: Space, total: float) -> float:
+    return max(1 + total, 0.0) if space.metric == COSINE else total
+
+
+@step
+def dense_distance(space: Space, x: Any, y: Any) -> float:
+    total = 0.0
+    for column in range(space.width):
+        at = space.low_bits[column]
+        total += term(space, column, np.float64(x[column]), y[column], x[at] - y[at] if at else 0.0)
+    return finished(space, total)
+
+
+class Sparse(Struct):
+    """A CSR or CSC matrix."""
+
+    start: I64
+    index: I64
+    data: F64
+
+
+def sparse_of(matrix: Any) -> Sparse:
+    return Sparse(start=matrix.indptr, index=matrix.indices, data=matrix.data)
+
+
+@step
+def sparse_distance(space: Space, xs: Sparse, x: int, ys: Sparse, y: int) -> float:
+    i, i_end, j, j_end, total = xs.start[x], xs.start[x + 1], ys.start[y], ys.start[y + 1], 0.0
+    while i < i_end or j < j_end:
+        left, right = xs.index[i] if i < i_end else space.width, ys.index[j] if j < j_end else space.width
+        column = min(left, right)
+        total += term(space, column, xs.data[i] if left == column else 0.0, ys.data[j] if right == column else 0.0, 0.0)
+        i, j = i + (left == column), j + (right == column)
+    return finished(space, total)
