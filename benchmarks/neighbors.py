@@ -76,9 +76,9 @@ def adult(run):
 def spark(run):
     from pyspark.sql import functions as sql
 
-    from benchmarks.spark import setting
+    from benchmarks import spark as cluster
 
-    session = setting(2_000)[0]
+    session = cluster.session()
     X, y, queries = normal(run, 200_000, 64, 500)
     names = [f"x{j}" for j in range(64)]
     with tempfile.TemporaryDirectory() as folder:

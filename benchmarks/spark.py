@@ -30,6 +30,13 @@ def mllib_tree(frame, bins):
     return DecisionTreeClassifier(labelCol="y", impurity="entropy", maxDepth=DEPTH, maxBins=bins).fit(vectors)
 
 
+def session():
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {"driver.memory": "6g", "log.level": "ERROR", "ui.enabled": "false", "ui.showConsoleProgress": "false"}
+    builder = SparkSession.builder.config(map={f"spark.{name}": value for name, value in settings.items()})
+    return builder.master(f"local[{THREADS}]").getOrCreate()
+
+
 @cache
 def setting(rows):
     """A session that has run both sides once, a folder of Parquet files, and their tree's fingerprint in memory."""
@@ -39,10 +46,7 @@ def setting(rows):
     table = pl.DataFrame(X, schema=[f"x{i}" for i in range(X.shape[1])]).with_columns(y=y)
     for number, part in enumerate(table.iter_slices(rows // FILES)):
         part.write_parquet(f"{folder.name}/{number}.parquet", compression="snappy")
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    settings = {"driver.memory": "6g", "log.level": "ERROR", "ui.enabled": "false", "ui.showConsoleProgress": "false"}
-    builder = SparkSession.builder.config(map={f"spark.{name}": value for name, value in settings.items()})
-    spark = builder.master(f"local[{THREADS}]").getOrCreate()
+    spark = session()
     some = spark.read.parquet(folder.name).sample(min(1.0, WARMING_ROWS / rows), seed=0)
     mllib_tree(some, 32)
     exact_tree(some, "16MB")

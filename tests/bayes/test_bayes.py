@@ -97,6 +97,18 @@ def test_sparse_and_dense_input_give_one_model(seed):
         close(model.predict_proba(sparse.csr_array(X)), dense.predict_proba(X), 1e-9)
 
 
+@pytest.mark.parametrize("last", [3, 127, 128, 300])
+def test_a_long_matrix_of_codes_equals_its_frame(last):
+    random = np.random.default_rng(last)
+    X, y = random.integers(-2, 6, size=(70_001, 3)), random.integers(3, size=70_001)
+    X[-1, 1] = last
+    frame = pd.DataFrame(X, columns=["x0", "x1", "x2"]).astype(str)
+    ours, texts = Bayes(distributions="categorical", n_jobs=2).fit(X, y), Bayes().fit(frame, y)
+    assert ours.fingerprint_ == texts.fingerprint_
+    codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in X.T])
+    close(ours.predict_proba(X), CategoricalNB().fit(codes, y).predict_proba(codes))
+
+
 def test_words_from_a_vectoriser():
     texts, y = ["win money now", "win a prize", "lunch at noon", "see you at lunch"], ["spam", "spam", "ham", "ham"]
     ours, theirs = (make_pipeline(CountVectorizer(), model).fit(texts, y) for model in (Bayes(), MultinomialNB()))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
-from tallyml.base.intrinsics import offset
+from tallyml.base.intrinsics import offset, read_i8
 from tallyml.base.jit import as_int, kernel, step
 from tallyml.base.struct import F64, I32, I64, Struct
 from tallyml.base.sums import Sums
@@ -19,11 +19,13 @@ from tallyml.bayes.moments import Moments, ratio
 from tallyml.data.batch import Kind
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset
-from tallyml.data.keys import Values, values_of
+from tallyml.data.keys import INT8, Values, values_of
 from tallyml.data.numbers import infinite, load
 from tallyml.data.table import find_names
 
 TILE_CELLS = 2048
+VECTOR = 8
+"""Rows of moments are padded to a multiple of this, so that no column is left to a scalar loop."""
 CODE_TILE = 1024
 
 
@@ -78,9 +80,9 @@ class Tally:
         if len(plan.categorical):
             _count(values, rows, plan.categorical, plan.first_category, self.counts.ravel(), np.empty(CODE_TILE))
         if width := len(plan.gaussian):
-            found = Moments.none(self.n_classes, width)
-            _measure(values, rows, plan.gaussian, *found, np.empty(max(TILE_CELLS, 8 * width)))
-            self.moments = self.moments.merge(found)
+            found = Moments.none(self.n_classes, width + -width % VECTOR)
+            _measure(values, rows, plan.gaussian, *found, np.zeros(max(TILE_CELLS, 8 * len(found.origin))))
+            self.moments = self.moments.merge(Moments(*(table[..., :width] for table in found)))
         for place, column in enumerate(plan.multinomial.tolist()):
             _load_column(values, column, numbers := np.empty(block.rows))
             self._add_words(labels, np.full(block.rows, place), numbers, weights)
@@ -161,8 +163,15 @@ def _count(values: Values, rows: Rows, columns: I64, first_category: I64, counts
         size = min(CODE_TILE, rows.count - first)
         labels, weights = offset(rows.labels, first), offset(rows.weights, first)
         for place in range(len(columns)):
-            load(values, columns[place], first, size, 0.0, codes, as_int(1))
-            own = offset(counts, first_category[place])
+            column, own = columns[place], offset(counts, first_category[place])
+            if values.storage[column] == INT8:  # The usual case, with no detour through floats.
+                start, stride = values.address[column], values.stride[column]
+                for i in range(size):
+                    code = read_i8(start + (first + i) * stride)
+                    if code >= 0:
+                        own[labels[i] * width + code] += weights[i]
+                continue
+            load(values, column, first, size, 0.0, codes, as_int(1))
             for i in range(size):
                 if codes[i] >= 0:
                     own[labels[i] * width + int(codes[i])] += weights[i]
@@ -182,18 +191,18 @@ def _measure(
     values: Values, rows: Rows, columns: I64, origin: F64, weight: F64, mean: F64, squares: F64, tile: F64
 ) -> None:
     """West's weighted form of Welford's update, on all of a row's columns at once."""
-    width = len(columns)
-    height = len(tile) // width
+    width, padded = len(columns), len(origin)
+    height = len(tile) // padded
     for j in range(width):
         origin[j] = _first_known(values, columns[j], rows.count, offset(tile, 0))
     for first in range(0, rows.count, height):
         size = min(height, rows.count - first)
         for j in range(width):
-            load(values, columns[j], first, size, origin[j], offset(tile, j), width)
+            load(values, columns[j], first, size, origin[j], offset(tile, j), padded)
         for i in range(size):
-            label, added, row = rows.labels[first + i], rows.weights[first + i] / rows.unit, offset(tile, i * width)
+            label, added, row = rows.labels[first + i], rows.weights[first + i] / rows.unit, offset(tile, i * padded)
             weights, means, sums = offset(weight[label], 0), offset(mean[label], 0), offset(squares[label], 0)
-            for j in range(width):
+            for j in range(padded):
                 known, before = row[j] == row[j], weights[j]
                 apart = row[j] - means[j]
                 apart = apart if known else 0.0

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from tallyml.base.intrinsics import lower, offset
+from tallyml.base.intrinsics import lower, offset, read_i8
 from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.struct import F64, I32, I64, U8, Struct
 from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN
-from tallyml.data.keys import Values, find_entry
+from tallyml.data.keys import INT8, Values, find_entry
 from tallyml.data.numbers import load
 
 TILE = 128
@@ -93,8 +93,17 @@ def score_dense(terms: Terms, values: Values, classes: I32, probabilities: F64, 
             for i in range(size):
                 scores[k * TILE + i] = terms.prior[k]
         for column in range(values.n_columns):
-            load(values, column, first, size, terms.origin[column], tile, as_int(1))
             distribution, slots = terms.distribution[column], offset(terms.slots, terms.first_slot[column] * n)
+            if distribution == CATEGORICAL and values.storage[column] == INT8:  # With no detour through floats.
+                start, stride = values.address[column], values.stride[column]
+                for k in range(n):
+                    own, by_code = offset(scores, k * TILE), offset(slots, k)
+                    for i in range(size):
+                        code = read_i8(start + (first + i) * stride)
+                        if code >= 0:
+                            own[i] += by_code[code * n]
+                continue
+            load(values, column, first, size, terms.origin[column], tile, as_int(1))
             wrong = 0
             for i in range(size):
                 wrong += _unusable(tile[i], distribution)

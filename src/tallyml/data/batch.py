@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 GAP = np.iinfo(np.int64).min
 """A gap among int64 values, as NaN is among floats."""
+FEWEST_COMPILED_ROWS = 2**14
+"""For fewer, loading a kernel costs more than it saves."""
 FLOAT_EXACT = 2**53
 """Up to here every whole number is a float64."""
 
@@ -67,6 +70,27 @@ class Labels:
 
     def gaps(self) -> NDArray[np.bool_]:
         return self.codes < 0
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """The rows that have each value."""
+        if self._small:
+            from tallyml.data.small_codes import counted
+
+            return [*counted(self.codes)[: min(128, len(self.values))].tolist(), *[0] * (len(self.values) - 128)]
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:].tolist()  # type: ignore[no-any-return]
+
+    def looked_up(self, table: NDArray[Any]) -> NDArray[Any]:
+        """Each row's item of a table that has one for each value, then one for a gap."""
+        if self._small:
+            from tallyml.data.small_codes import looked_up
+
+            return looked_up(table, self.codes)
+        return table.take(self.codes)
+
+    @property
+    def _small(self) -> bool:
+        return self.codes.dtype == np.int8 and len(self.codes) >= FEWEST_COMPILED_ROWS
 
 
 Cells = Numbers | Labels

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.arrays import PLAIN_TYPES, as_array, cells_of_array, is_instance, sliceable
-from tallyml.data.batch import FLOAT_EXACT, Batch, Kind
+from tallyml.data.batch import FEWEST_COMPILED_ROWS, FLOAT_EXACT, Batch, Kind
 from tallyml.data.table import Table, numbered_names
 from tallyml.engines.base import Blocks, Engine
 
@@ -32,6 +32,7 @@ class MemoryTable(Table):
         assert not keep, "a caller who holds the data holds these columns already"
         sources = {name: sliceable(self.columns[name], name) for name in wanted if name in self.columns}
         size = Batch(self.rows, (), matrix=self.matrix).nbytes + 8 * self.rows * len(sources)
+        size //= self.matrix.itemsize if (coded := self._holds_codes(wanted)) else 1
         count = max(-(-size // engine.block_bytes), min(2 * engine.workers, self.rows // FEWEST_SHARED_ROWS), 1)
         length = max(1, -(-self.rows // count))
         slices = [
@@ -45,8 +46,24 @@ class MemoryTable(Table):
             for start in range(0, self.rows, length)
         ]
         batches = engine.hold(slices).map(_batch)
-        costly = not all(isinstance(source, np.ndarray) for source in sources.values())
+        if coded:
+            batches = batches.map(_by_columns)
+        costly = coded or not all(isinstance(source, np.ndarray) for source in sources.values())
         return batches.cache() if costly and None in wanted.values() else batches
+
+    def _holds_codes(self, wanted: Mapping[str, Kind | None]) -> bool:
+        """Whether the matrix is a long, row-major one of integer codes, which are read a column at a time."""
+        matrix = self.matrix
+        if not (isinstance(matrix, np.ndarray) and matrix.dtype.kind == "i" and matrix.flags.c_contiguous):
+            return False
+        codes = sum(wanted.get(name) == Kind.CATEGORICAL for name in self.matrix_names)
+        return self.rows >= FEWEST_COMPILED_ROWS and codes == len(self.matrix_names) > 1
+
+
+def _by_columns(batch: Batch) -> Batch:
+    from tallyml.data.small_codes import narrowed
+
+    return replace(batch, matrix=narrowed(batch.matrix))
 
 
 @dataclass

@@ -51,7 +51,7 @@ def as_labels(cells: Cells) -> Labels:
     if values.dtype.kind != "f" and len(values) and not isinstance(cells, Dates):
         low, high = int(values.min()), int(values.max())
         if high - low < 128 and low > -(2**62):
-            return Labels((values - values.dtype.type(low)).astype(np.int8), list(range(low, high + 1)))
+            return Labels((values - values.dtype.type(low)).astype(np.int8, copy=False), list(range(low, high + 1)))
     known = ~cells.gaps()
     codes = np.full(len(values), MISSING, np.int32)
     distinct, codes[known] = np.unique(values[known], return_inverse=True)
@@ -77,7 +77,7 @@ class Tally:
         if cells is not None:
             labels = as_labels(cells)
             values = labels.listed()
-            counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(values) + 1)[1:].tolist()
+            counts = labels.counts
             self._counts = dict(compress(zip(values, counts, strict=True), counts))
             self._floats = bool(self._counts) and isinstance(values[0], float)
             self._thin(HASHES)
@@ -172,4 +172,4 @@ class Vocabulary:
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:
         labels = as_labels(cells)
         table = np.array([*map(self.code, labels.listed()), MISSING], dtype)
-        return table.take(labels.codes)
+        return labels.looked_up(table)

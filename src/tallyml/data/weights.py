@@ -25,7 +25,7 @@ def exact_sums(labels: Labels, weights: NDArray[np.float64] | None) -> Counter[A
     """Each class's weight as a fraction with no rounding: a float sum would depend on the rows' order."""
     values = labels.listed()
     if weights is None:
-        return +Counter(dict(zip(values, np.bincount(labels.codes, minlength=len(values)).tolist(), strict=True)))
+        return +Counter(dict(zip(values, labels.counts, strict=True)))
     mantissas, exponents = np.frexp(weights)
     whole = (mantissas * 2**53).astype(np.int64)
     groups, group = np.unique(labels.codes.astype(np.int64) * 4096 + exponents + 2048, return_inverse=True)

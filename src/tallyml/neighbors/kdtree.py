@@ -53,6 +53,7 @@ def _move_ahead(keys: Any, order: I64, start: int, stop: int, below: Any) -> int
 
 @step
 def _select(keys: Any, order: I64, start: int, stop: int, rank: int) -> None:
+    """Quickselect: no key before `rank` is above one after it."""
     chance = 1
     while stop - start > 1:
         chance = (chance * 48271) % 2147483647

@@ -138,9 +138,9 @@ class Summary:
         known, ranges = self.extent.known, self.ranges
         zero = np.where(known > stored, -self.extent.low.astype(np.float64), 0) / np.where(ranges, ranges, 1)
         mean, square = ((total + (known - stored) * zero**n) / known for n, total in [(1, first), (2, second)])
-        return ranges * np.sqrt(np.maximum(square - mean**2, 0))  # type: ignore[no-any-return]
+        return ranges * np.sqrt(np.maximum(square - mean**2, 0))
 
 
 def _whole(matrix: NDArray[Any], column: int, low_bits: int) -> NDArray[np.int64]:
     known = ~np.isnan(matrix[:, column])
-    return matrix[known, column].astype(np.int64) + matrix[known, low_bits].astype(np.int64)
+    return matrix[known, column].astype(np.int64) + matrix[known, low_bits].astype(np.int64)  # type: ignore[no-any-return]
