@@ -41,7 +41,7 @@ def spark(run):
 
     from benchmarks import spark as cluster
 
-    session, folder, _ = cluster.setting(run.size(cluster.ROWS))
+    session, folder = cluster.session(), cluster.parquet_files(run.size(cluster.ROWS))[0].name
 
     def mllib():
         frame = session.read.parquet(folder)

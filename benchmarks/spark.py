@@ -38,14 +38,20 @@ def session():
 
 
 @cache
-def setting(rows):
-    """A session that has run both sides once, a folder of Parquet files, and their tree's fingerprint in memory."""
+def parquet_files(rows):
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
     X, y = workloads.numeric(rows)
     table = pl.DataFrame(X, schema=[f"x{i}" for i in range(X.shape[1])]).with_columns(y=y)
     for number, part in enumerate(table.iter_slices(rows // FILES)):
         part.write_parquet(f"{folder.name}/{number}.parquet", compression="snappy")
+    return folder, table
+
+
+@cache
+def setting(rows):
+    """A session that has run both sides once, a folder of Parquet files, and their tree's fingerprint in memory."""
+    folder, table = parquet_files(rows)
     spark = session()
     some = spark.read.parquet(folder.name).sample(min(1.0, WARMING_ROWS / rows), seed=0)
     mllib_tree(some, 32)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial, reduce
+from itertools import chain
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -66,9 +68,15 @@ def summary_of(schema: Schema, blocks: Blocks[Rows]) -> Summary:
 def _held(data: Dataset, blocks: Blocks[Rows]) -> tuple[Rows, Summary]:
     measure = partial(Summary.of, wide_features(data.schema), len(data.schema.classes))
     summaries: list[Summary] = []
+    measured = blocks.map(lambda rows: [(rows, measure(rows))])
 
     def pieces() -> Iterator[Rows]:
-        for rows, summary in blocks.map(lambda rows: (rows, measure(rows))).stream("Collecting"):
+        parts: Iterable[tuple[Rows, Summary]]
+        if isinstance(data.table, MemoryTable):  # It may be of any size, so its pieces must not all exist at once.
+            parts = chain.from_iterable(measured.stream("Collecting"))
+        else:  # On a cluster, one job costs half of what a stream does.
+            parts = sorted(measured.reduce(list, add, "Collecting") or [], key=lambda part: part[0].first)
+        for rows, summary in parts:
             summaries.append(summary if not summaries else summaries.pop().merge(summary))
             yield rows
 
