@@ -11,6 +11,7 @@ import pytest
 
 import tallyml as tm
 from tallyml.cli.main import run
+from tallyml.cli.options import LearnerFlags, Reading
 
 TABLES = Path(__file__).parents[3] / "shared/data/tables"
 PETS = "id,kind,legs,y\n1,cat,4,pet\n2,hen,2,farm\n3,cat,,pet\n4,cow,4,farm\n"
@@ -108,6 +109,7 @@ def test_flags_are_the_estimators_parameters(tallyml):
         ("train pets.csv -o pets.csv", "would replace an input"),
         ("train pets.csv -o nowhere/m.tally", "folder does not exist"),
         ("predict pets.csv pets.csv", "not a tallyml model file"),
+        ("train pets.csv -o s3://bucket/m.tally", "local files only"),
         ("show nowhere.tally", "Cannot read the model"),
     ],
 )
@@ -117,6 +119,13 @@ def test_bad_input_gets_a_message_and_a_failing_status(tallyml, arguments, messa
     out, err = tallyml(*arguments.split(), status=1)
     assert (out, Path("pets.csv").read_text()) == ("", PETS)
     assert message in err
+
+
+def test_missing_names_gaps_and_c45s_rule_for_them(tallyml):
+    Path("t.csv").write_text("x,y\n" + "1,a\nunknown,b\n" * 5)
+    for model in (["mrid4"], ["c45", "--missing", "branch"]):
+        assert "x is missing: b" in tallyml("train", "t.csv", "--missing", "unknown", "--model", *model).out
+    assert not set(vars(LearnerFlags())) & set(vars(Reading()))
 
 
 def test_bagging_passes_the_other_flags_to_its_trees(tallyml):

@@ -1,6 +1,6 @@
 """Whatever holds a table, it gives the same model, and columns are matched by name."""
 
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 
 import numpy as np
@@ -205,6 +205,8 @@ def test_rows_without_a_target_are_left_out_and_reported():
         ({}, {"x": [[1], [2, 3]]}, [0, 1], "'x' holds"),
         ({}, pd.DataFrame([[1, 2]], columns=["x", "x"]), [0], "More than one column"),
         ({}, np.zeros((2, 10_001)).T, np.arange(10_001), "more than 10,000 classes"),
+        ({}, {"x": 3}, [0], "list of values"),
+        ({}, {"x": np.array(["\ud800"], object)}, [0], "not valid Unicode"),
         ({"purity": 0}, {"x": [1]}, [0], "purity must be a number above 0 and at most 1"),
         ({"max_depth": 2.5}, {"x": [1]}, [0], "max_depth must be a whole number"),
         ({"criterion": "gain"}, {"x": [1]}, [0], "one of 'entropy'"),
@@ -217,3 +219,44 @@ def test_rows_without_a_target_are_left_out_and_reported():
 def test_bad_input_names_its_cause(params, X, y, message):
     with pytest.raises(TallyError, match=message):
         MRID4Classifier(**params).fit(X, y)
+
+
+def test_whole_numbers_can_be_column_names():
+    frame = pd.DataFrame({2020: [0, 0, 9, 9], 2021: [9, 9, 0, 0], 7: list("aabb")})
+    model = MRID4Classifier().fit(frame, 7)
+    assert model.export().startswith("2020 <= 4.5")
+    assert model.predict(frame[[2021, 2020]]).tolist() == list("aabb")
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked"),
+    [
+        ([0.5, 1.25], ["0.50", "1.250"]),
+        (["01234", "00077"], [1234, 77]),
+        (np.array([0.1, 0.2], np.float32), [0.1, 0.2]),
+        ([True, False], [1, 0]),
+    ],
+)
+def test_a_number_is_one_category_however_it_is_written(trained, asked):
+    for first, second in [(trained, asked), (asked, trained)]:
+        model = MRID4Classifier(categorical=["c"]).fit({"c": first}, ["b", "a"])
+        assert model.predict({"c": second}).tolist() == ["b", "a"]
+
+
+def test_categories_that_are_one_number_stay_apart():
+    model = MRID4Classifier(smoothing=0).fit({"c": ["1.1", "1.10"]}, ["a", "b"])
+    assert model.predict_proba({"c": ["1.1", "1.10", "1.100"]})[:, 0].tolist() == [1, 0, 0.5]
+
+
+def test_intervals_times_and_durations_in_pandas():
+    y = list("aabb")
+    assert "c = (0, 5]: a" in MRID4Classifier().fit(pd.DataFrame({"c": pd.cut([1, 2, 8, 9], [0, 5, 10])}), y).export()
+    assert (
+        "t <= 18000: a" in MRID4Classifier().fit(pd.DataFrame({"t": [time(hour) for hour in (1, 2, 8, 9)]}), y).export()
+    )
+    assert "d <= 5: a" in MRID4Classifier().fit(pd.DataFrame({"d": pd.to_timedelta([1, 2, 8, 9], "s")}), y).export()
+
+
+def test_score_leaves_out_rows_without_a_class():
+    X = np.array([[1], [2], [8], [9]])
+    assert MRID4Classifier().fit(X, list("aabb")).score(X, ["a", None, "b", "a"], sample_weight=[1, 5, 2, 1]) == 0.75

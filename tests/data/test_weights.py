@@ -40,7 +40,7 @@ def test_shared_rows_with_whole_weights_differ_from_repeated_ones_only_by_roundi
     assert weighted.predict_proba(frame) == pytest.approx(repeated.predict_proba(frame), abs=1e-14)
 
 
-@pytest.mark.parametrize("weight", [1 / 200, 0.1, 1e-300, 1e300])
+@pytest.mark.parametrize("weight", [1 / 200, 0.1, 1e-300, 1e308])
 @pytest.mark.parametrize("estimator", TREES)
 def test_equal_fractional_weights_change_nothing(estimator, weight):
     weighted = estimator().fit(table(), "y", sample_weight=np.full(200, weight))
@@ -69,7 +69,7 @@ def test_sums_of_weights_are_exact():
     assert exact_sums(Labels(codes, pl.Series(["a", "b"])), weights) == expected
 
 
-@pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [1, np.inf], [0, 0], [1]])
+@pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [1, np.inf], [0, 0], [1], ["a", "b"]])
 def test_bad_weights_are_refused(weights):
     with pytest.raises(TallyError, match="weight"):
         MRID4Classifier().fit(np.zeros((2, 1)), [0, 1], sample_weight=weights)

@@ -43,6 +43,16 @@ def test_it_combines_fresh_fits_on_each_sample(tree, sampling):
         assert model.oob_score_ == pytest.approx((outside.argmax(axis=1) == y)[outside.any(axis=1)].mean())
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_share_of_the_rows_decides_for_itself_which_columns_have_many_values(seed):
+    random = np.random.default_rng(seed)
+    X = np.column_stack([np.arange(600) % 40, random.integers(0, 2, 600)])
+    y = X[:, 1] ^ (random.random(600) < 0.25)
+    model = BaggedTreesClassifier(n_estimators=10, sampling="partition", categorical=[0, 1]).fit(X, y)
+    fresh = C45Classifier(categorical=[0, 1]).fit(X, y, sample_weight=draws(model, 0, 600))
+    assert json.loads(model.export("json"))["trees"][0]["nodes"] == json.loads(fresh.export("json"))["nodes"]
+
+
 def test_bootstrap_weights_are_poisson_and_go_by_position():
     model = BaggedTreesClassifier()
     first, second = (draws(model, tree, 200_000) for tree in range(2))

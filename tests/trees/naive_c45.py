@@ -112,7 +112,10 @@ class C45:
             node.column = first_best(good, lambda j: -found[j][1], 1e-12)
             node.threshold = found[node.column][2]
             if node.threshold not in (None, math.inf):
-                node.threshold = max(value for value in self.values[node.column] if value <= node.threshold)
+                here = {self.columns[node.column][row] for row, _ in rows} - {None}
+                low, high = max(v for v in here if v <= node.threshold), min(v for v in here if v > node.threshold)
+                limit = node.threshold + 1e-9 * (high - low)  # A decimal midpoint counts, however it was rounded.
+                node.threshold = max(value for value in self.values[node.column] if value <= limit and value < high)
             node.children = {key: self.grow(own) for key, own in self.send(node, rows).items()}
         return node
 

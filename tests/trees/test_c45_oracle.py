@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from tallyml import C45Classifier
+from tallyml.trees.growth.placement import MOST_COPIES, Placement
 from tests.trees import naive_c45
 from tests.trees.tables import assert_same_tree, fit, frame_of, random_table, tuned
 
@@ -73,3 +74,28 @@ def test_row_order_bins_and_memory_never_change_the_tree(table, seed):
     for way in [{"most_bins": 4}, {"task_rows": 700, "fetch_rows": 50, "drop_rows": True, "two_levels": True}]:
         with tuned(**way):
             assert fit(C45Classifier(**params), columns, y, weights).fingerprint_ == expected
+
+
+def test_a_row_without_a_class_counts_for_thresholds_unless_it_weighs_nothing():
+    table = {"x": [1, 1, 1, 9, 9, 9, 4], "y": [*"aaabbb", None]}
+    assert C45Classifier().fit(table, "y").export().startswith("x <= 4:")
+    assert C45Classifier().fit(table, "y", sample_weight=[1] * 6 + [0]).export().startswith("x <= 1:")
+
+
+def test_shared_rows_are_never_held_for_all_branches_at_once(monkeypatch):
+    held, advance = [], Placement.advance
+
+    def measured(self, route):
+        advance(self, route)
+        held.append(len(self.members.row) / max(self.block.rows, 1))
+
+    monkeypatch.setattr(Placement, "advance", measured)
+    random = np.random.default_rng(0)
+    codes, x = random.integers(0, 60, 3000), random.normal(size=3000)
+    columns = [[None if random.random() < 0.5 else value for value in own.tolist()] for own in (codes.astype(str), x)]
+    y, model = (codes % 3 + (x > 2)).tolist(), C45Classifier(max_depth=2)
+    expected = fit(model, columns, y).fingerprint_
+    with tuned(task_rows=1000):
+        assert fit(model, columns, y).fingerprint_ == expected
+    assert model.get_n_leaves() >= 60
+    assert 1 < max(held) <= MOST_COPIES

@@ -16,16 +16,21 @@ from tests.trees.tables import assert_same_tree, fit, random_table, tuned
 WAYS = [{}, {"most_bins": 4}, {"most_bins": 5, "task_rows": 12}, {"most_bins": 4, "task_rows": 3, "fetch_rows": 2}]
 
 
+def halvings(categories, size):
+    return min(2 ** (categories - 1) - 1, 2 * categories * math.comb(categories, size))
+
+
 def two_way_splits(column, rows, y, least):
     """Each with what is added to its cost, in the order that ties go by. Categories need two classes."""
     known = [(row, weight) for row, weight in rows if column[row] is not None]
     gaps = [(row, weight) for row, weight in rows if column[row] is None]
-    splits, extra = [], 0
+    splits, extras = [], []
     if naive.is_categorical(column):
         groups = [(test[1], own) for test, own in naive.by_category(column, known)] + [(None, gaps)] * bool(gaps)
-        first, extra = min(naive.tally(rows, y)), (len(groups) - 2) * math.log(2)
+        first = min(naive.tally(rows, y))
         ranked = sorted(groups, key=lambda group: naive.tally(group[1], y)[first] / naive.weight_of(group[1]))
         for size in range(1, len(groups)):
+            extras.append(math.log(halvings(len(groups), size)))
             sides = [
                 [group for group in groups if (group in ranked[:size]) == (side == (groups[0] in ranked[:size]))]
                 for side in (True, False)
@@ -42,7 +47,10 @@ def two_way_splits(column, rows, y, least):
             splits += [[(("<=", threshold, None), left + gaps), ((">", threshold), right)]] * bool(gaps)
             splits.append([(("<=", threshold), left), ((">", threshold, *[None] * bool(gaps)), right + gaps)])
         splits.append([(("present",), known), (("missing",), gaps)])
-    return [(extra, split) for split in splits if min(naive.weight_of(side) for _, side in split) >= least - 1e-12]
+    priced = zip(extras or [0] * len(splits), splits, strict=True)
+    return [
+        (extra, split) for extra, split in priced if min(naive.weight_of(side) for _, side in split) >= least - 1e-12
+    ]
 
 
 def full_tree(columns, y, rows, least):
@@ -58,24 +66,30 @@ def full_tree(columns, y, rows, least):
     return counts, j, [(test, full_tree(columns, y, side, least)) for test, side in split]
 
 
-def prunings(tree, prior, classes, columns, penalty):
+def prunings(tree, prior, evidence, columns, penalty):
     """The shortest pruning with each number of leaves, as {leaves: (length, tree)}."""
     counts, column, branches = tree
-    rows = sum(counts.values())
+    classes, independent = len(evidence), [count * evidence[label] for label, count in counts.items()]
+    rows = sum(independent)
     length = math.lgamma(rows + prior * classes) - math.lgamma(prior * classes)
     best = {
         1: (
-            length - sum(math.lgamma(count + prior) - math.lgamma(prior) for count in counts.values()),
+            length - sum(math.lgamma(count + prior) - math.lgamma(prior) for count in independent),
             (counts, None, []),
         )
     }
     if branches:
         tests = [test for test, _ in branches]
         if tests[0][0] == "in":
-            ways = 2 ** (sum(max(len(test) - 1, 1) for test in tests) - 1) - 1
+            sizes = [max(len(test) - 1, 1) for test in tests]
+            ways = halvings(sum(sizes), sizes[0])
         else:
-            ways = 1 if tests[0] == ("present",) else math.sqrt(rows) * (1 + any(test[-1] is None for test in tests))
-        sides = [prunings(subtree, prior, classes, columns, penalty).items() for _, subtree in branches]
+            ways = (
+                1
+                if tests[0] == ("present",)
+                else math.sqrt(max(rows, 1)) * (1 + any(test[-1] is None for test in tests))
+            )
+        sides = [prunings(subtree, prior, evidence, columns, penalty).items() for _, subtree in branches]
         for (a, (left_length, left)), (b, (right_length, right)) in product(*sides):
             length = penalty * math.log(2 * columns * ways) + left_length + right_length
             if length < best.get(a + b, (math.inf,))[0]:
@@ -90,8 +104,11 @@ def test_the_tree_is_the_shortest_pruning_of_the_naive_full_tree(seed):
     penalty, least = [1, 0.3, 0.05][seed % 3], [1, 1, 1, 4, 1][seed % 5]
     rows = naive.scaled(weights, len(y))
     classes, tree = len(naive.tally(rows, y)), full_tree(columns, y, rows, least)
+    squares = naive.tally([(row, weight if isinstance(weight, int) else weight**2) for row, weight in rows], y)
+    evidence = {label: total / squares[label] for label, total in naive.tally(rows, y).items()}
     by_prior = [
-        prunings(tree, prior, classes, len(columns), penalty) for prior in [0.5, *(0.25**i / classes for i in range(4))]
+        prunings(tree, prior, evidence, len(columns), penalty)
+        for prior in [0.5, *(0.25**i / classes for i in range(4))]
     ]
     options = naive.first_best(by_prior, lambda own: min(length for length, _ in own.values()), 1e-9)
     model = TreeClassifier(penalty=penalty, min_samples_leaf=least)
@@ -154,6 +171,30 @@ def test_thousands_of_meaningless_codes_are_not_chosen(classes):
     assert TreeClassifier().fit(frame, y).feature_importances_.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced", {True: 5}])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_weights_do_not_make_noise_look_like_signal(class_weight, spread):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 8))
+    y, weights = random.random(len(X)) < np.where(X[:, 0] > 1, 0.2, 0.02), random.lognormal(0, spread, len(X))
+    model = TreeClassifier(class_weight=class_weight).fit(X, y, sample_weight=weights)
+    assert 2 <= model.get_n_leaves() <= 2 + 2 * spread  # The heaviest few rows can still pay for a leaf.
+
+
+def test_one_telling_code_among_thousands_is_found():
+    random = np.random.default_rng(0)
+    codes = np.append(random.integers(1, 3000, 50_000), [0] * 250)
+    model = TreeClassifier(categorical=[0]).fit(codes[:, None], (codes == 0) | (random.random(len(codes)) < 0.01))
+    assert model.export().splitlines()[0] == "x0 = 0: true (100% of 250)"
+    assert model.get_n_leaves() == 2
+
+
+def test_no_line_lists_thousands_of_categories():
+    codes = np.arange(20_000) % 2000
+    lines = TreeClassifier(categorical=[0]).fit(codes[:, None], codes % 2).export().splitlines()
+    assert lines[0].endswith("57, 59, and 970 more}: 1 (100% of 10,000)")
+
+
 def test_siblings_of_one_class_stay_apart_when_their_rates_differ():
     x = np.arange(20_000) % 2
     model = TreeClassifier().fit(x[:, None], np.arange(20_000) % 20 == 1)
@@ -173,5 +214,5 @@ def test_a_long_list_of_categories_is_shown_as_otherwise(estimator):
         {"c": [f"v{i % 20:02}" for i in range(400)], "y": ["b" if i % 20 in (3, 5) else "a" for i in range(400)]}
     )
     model = estimator().fit(frame, "y")
-    assert model.export() == "c in {v03, v05}: b (100% of 40)\nc otherwise (18 values): a (100% of 360)\n"
+    assert model.export() == "c in {v03, v05}: b (100% of 40)\nc otherwise (18 values seen here): a (100% of 360)\n"
     assert all(value in model.export(full=True) for value in frame["c"])

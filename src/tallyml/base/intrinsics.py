@@ -81,7 +81,7 @@ def lowest_bit(word: int) -> int:
 
 @_instruction(types.int64(types.int64), lambda b, _, word: b.and_(word, b.sub(word, word.type(1))))
 def without_lowest_bit(word: int) -> int:
-    return int(word) & (int(word) - 1) & (2**64 - 1)
+    return int(word) & (int(word) - 1) if word != -(2**63) else 0
 
 
 @_instruction(types.int64(types.int64), lambda b, _, word: b.sub(word.type(64), b.ctlz(word, ir.IntType(1)(0))))
@@ -118,6 +118,6 @@ def _offset(context: Any, array: Any, items: Any) -> Any:
 
 
 offset: Callable[[Any, int], Any] = (
-    (lambda array, items: array[items:]) if numba.config.DISABLE_JIT else intrinsic(_offset)
+    (lambda array, items: array.reshape(-1)[items:]) if numba.config.DISABLE_JIT else intrinsic(_offset)
 )
 """A flat array or a struct's array field, from some item on, in the form of such a field."""

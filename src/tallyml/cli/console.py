@@ -15,7 +15,7 @@ from typing import Any
 from tallyml.base import progress
 from tallyml.base.errors import Notice
 from tallyml.base.files import replacing
-from tallyml.base.text import printable
+from tallyml.base.text import print_bytes, printable
 
 QUIET_SECONDS = 1.0
 """Work that ends sooner shows no bar."""
@@ -28,13 +28,12 @@ def say(message: str) -> None:
 def write(content: str | bytes, path: Path | None = None) -> None:
     """To a file, as UTF-8, or to stdout."""
     bar.close()
-    if path is not None:
-        with replacing(path) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-    elif isinstance(content, bytes):
-        sys.stdout.buffer.write(content)
+    data = content.encode() if isinstance(content, str) else content
+    if path is None:
+        print_bytes(data)
     else:
-        sys.stdout.buffer.write(content.encode(sys.stdout.encoding, "backslashreplace"))
+        with replacing(path) as file:
+            file.write(data)
 
 
 def write_lines(lines: Iterable[str]) -> None:

@@ -3,6 +3,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tallyml.base.errors import listed
+from tallyml.base.text import counted
 from tallyml.cli import console
 from tallyml.cli.options import AsJson, Data, Reading, Target, target_of
 
@@ -27,7 +28,7 @@ def inspect(data: Data, /, *, target: Target = None, as_json: AsJson = False, re
 
 
 def _lines(found: "Inspection") -> Iterator[str]:
-    yield f"{found.rows:,} rows, {len(found.columns):,} columns"
+    yield f"{counted(found.rows, 'row')}, {counted(len(found.columns), 'column')}"
     yield ""
     rows = [
         (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -57,6 +58,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Imports and compilation make millions of lasting objects, and sweeping them costs a tenth of a short run.
     gc.set_threshold(100_000, 50, 100)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # As an exception, so that drafts are removed.
     status = run(sys.argv[1:])
     gc.freeze()  # Nor is there need for a last sweep.
     sys.exit(status)

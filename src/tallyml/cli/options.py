@@ -38,7 +38,10 @@ class Reading:
     separator: Annotated[str | None, option("The character between cells, or 'tab' or 'space'.")] = None
     header: Annotated[bool | None, option("Whether the first row holds names.", negative="--no-header")] = None
     encoding: Annotated[str | None, option("The encoding of text that is not UTF-8, such as cp1252.")] = None
-    missing: Annotated[list[str] | None, option("A value that marks a gap. Repeat it for more.")] = None
+    missing: Annotated[
+        list[str] | None,
+        option("A value that marks a gap; repeat it for more. For c45, 'branch' gives gaps a branch of their own."),
+    ] = None
     decimal: Annotated[str | None, option("The decimal mark, '.' or ','.")] = None
     date_format: Annotated[str | None, option("How dates are written, such as %d/%m/%Y.")] = None
     sheet: Annotated[str | None, option("A workbook's sheet, by name or by position from 1.")] = None
@@ -52,9 +55,12 @@ class Reading:
         option("Run on Spark: a master such as local[4] or yarn, or a Spark Connect URL, sc://HOST.", group="Running"),
     ] = None
 
-    def open(self, data: Sequence[str]) -> "Table":
+    def limit_threads(self) -> None:
         if self.threads is not None and self.threads > 0:
             os.environ.setdefault("POLARS_MAX_THREADS", str(self.threads))  # Polars reads it on import.
+
+    def open(self, data: Sequence[str]) -> "Table":
+        self.limit_threads()
         from tallyml.data.readers import read_table
 
         passed = ("format", "separator", "header", "encoding", "decimal", "date_format", "sheet", "fold_case")
@@ -103,6 +109,7 @@ def _flag_spec(parameter: Field[Any]) -> Spec | None:
 def _learner_flags() -> Any:
     """A flag for each parameter of any learner."""
     parameters = {p.name: p for learner in LEARNERS.values() for p in fields(learner.params)}
+    del parameters["missing"]  # The reading flag of that name serves C4.5 too.
     flags = [_flag(parameter, spec) for parameter in parameters.values() if (spec := _flag_spec(parameter))]
     for name in ("estimator", "max_features"):
         flags.append(
@@ -123,8 +130,13 @@ else:
     LearnerFlags = _learner_flags()
 
 
-def params_of(model: str, flags: LearnerFlags) -> Params:
+def params_of(model: str, flags: LearnerFlags, missing: list[str] | None = None) -> Params:
+    """Takes C4.5's parameter out of `missing`, the values of --missing."""
     given = {name: value for name, value in vars(flags).items() if value is not None}
+    for rule in ("fractional", "branch"):
+        if missing and rule in missing and model in ("c45", "bagging"):
+            given["missing"] = rule
+            missing.remove(rule)
     if re.fullmatch(r"\d*\.?\d+", most := given.get("max_features", "")):
         given["max_features"] = int(most) if most.isdigit() else float(most)
     return _params(model, given)
@@ -149,6 +161,8 @@ def check_output(path: Path | None, inputs: Sequence[str | Path]) -> None:
     """Refuse, before the work, an output that cannot be written or that would replace an input."""
     if path is None:
         return
+    if re.match(r"\w\w+:/", str(path)):
+        raise TallyError("Output goes to local files only. Give a local path, and copy the file afterwards.")
     if path.is_dir() or not path.resolve().parent.is_dir():
         reason = "it is a folder" if path.is_dir() else "its folder does not exist"
         raise TallyError(f"Cannot write {path}: {reason}. Choose another path.")

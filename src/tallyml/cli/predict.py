@@ -33,11 +33,11 @@ def predict(
     if (top is not None and top < 1) or (threshold is not None and not 0 <= threshold <= 1):
         raise TallyError("--top must be at least 1, and --threshold between 0 and 1.")
     check_output(output, [model, *data])
-    table = reading.open(data)
+    reading.limit_threads()
     from tallyml.data.writers import write_table
     from tallyml.models import calls, file, prediction
 
-    fitted = file.load(model)
+    fitted, table = file.load(model), reading.open(data)
     if output is None and sys.stdout.isatty():
         progress.listener.set(None)  # A bar would be drawn among the rows.
     kept = list(dict.fromkeys(columns_in(table, keep)))
@@ -50,7 +50,7 @@ def predict(
         batches = (replace(batch, scores=calls.at_threshold(batch.scores, sought, threshold)) for batch in batches)
     frames: Iterator[Any] = (prediction.as_frame(schema, batch, None if proba else sought) for batch in batches)
     if sought is not None and top is not None:
-        frames = calls.top_rows(frames, prediction.probability_name(schema.classes[sought]), top)
+        frames = calls.top_rows(frames, prediction.probability_name(schema.classes[sought]), top, reading.memory)
     rows = write_table(frames, None if output is None else str(output))
     if output is not None:
         console.say(f"Wrote {rows:,} rows to {output}.")

@@ -11,7 +11,7 @@ def show(
     model: ModelFile,
     /,
     *,
-    format: Annotated[str, option("text or json.")] = "text",
+    format: Annotated[str | None, option("text or json. Default: text, or json for a file whose name ends so.")] = None,
     output: Annotated[Path | None, option("A file. Default: stdout.", "--output", "-o")] = None,
     max_depth: Annotated[int | None, option("For text: the levels of a tree to show.")] = None,
     full: Annotated[bool, option("For text: every level, branch and category.", "--all")] = False,
@@ -22,7 +22,10 @@ def show(
     from tallyml.export import export, preview
     from tallyml.models import file
 
-    fitted, format = file.load(model), "json" if as_json else format
+    fitted, format = (
+        file.load(model),
+        format or ("json" if as_json or (output and output.suffix == ".json") else "text"),
+    )
     options = {"max_depth": max_depth} if max_depth is not None else {}
     if format == "text" and not (options or full or output):
         console.write_lines(

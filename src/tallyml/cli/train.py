@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from tallyml.base.errors import TallyError, notify
+from tallyml.base.text import counted
 from tallyml.cli import console
 from tallyml.cli.options import (
     AsJson,
@@ -42,7 +43,7 @@ def train(
     reading: Reading = Reading(),
 ) -> None:
     """Learn a model from a table."""
-    params = params_of(model, flags)
+    params = params_of(model, flags, reading.missing)
     check_output(output, data)
     started = time.perf_counter()
     table = reading.open(data)
@@ -91,8 +92,8 @@ def _summary(name: str, fitted: "Fitted") -> Iterator[str]:
 
     schema = fitted.model.schema
     yield (
-        f"{name} for {schema.target!r}: {fitted.rows:,} rows, {len(schema.features):,} columns, "
-        f"{len(schema.classes):,} classes"
+        f"{name} for {schema.target!r}: {counted(fitted.rows, 'row')}, {counted(len(schema.features), 'column')}, "
+        f"{counted(len(schema.classes), 'class', 'classes')}"
     )
     sizes = [f"{what} {count:,}" for what, count in fitted.model.sizes().items()]
     sizes += [f"out-of-bag accuracy {score:.1%}" for score in _out_of_bag(fitted).values()]

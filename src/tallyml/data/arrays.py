@@ -6,7 +6,7 @@ This goes through NumPy and Arrow and never through Polars, whose threads do not
 from __future__ import annotations
 
 import sys
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -44,7 +44,7 @@ def sliceable(values: Any, name: str) -> Any:
 
         try:
             column = pa.array(values) if from_pandas else pa.chunked_array(values)
-            if not isinstance(column.type, pa.BaseExtensionType):
+            if not isinstance(getattr(column.type, "value_type", column.type), pa.BaseExtensionType):
                 return column
         except (TypeError, pa.ArrowException):
             if not from_pandas:
@@ -69,7 +69,10 @@ def _to_arrow(array: NDArray[Any], name: str) -> Any:
         return pa.array(np.char.decode(array) if array.dtype.kind == "S" else array)
     values = array.tolist()
     if set(map(type, values)) <= {str, type(None)}:
-        return pa.array(values, pa.large_string())
+        try:
+            return pa.array(values, pa.large_string())
+        except UnicodeError as error:
+            raise TallyError(f"Column {name!r} holds text that is not valid Unicode: {error.args[1]!r}.") from None
     gaps = [getattr(sys.modules.get("pandas"), gap, None) for gap in ("NA", "NaT")]
     plain = (value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value for value in values)
     values = [None if v is gaps[0] or v is gaps[1] or (type(v) is float and v != v) else v for v in plain]
@@ -83,7 +86,7 @@ def _to_arrow(array: NDArray[Any], name: str) -> Any:
         values = [None if value is None else float(value) for value in values]
     elif len(kinds) > 1 and all(issubclass(kind, date) for kind in kinds):
         return pa.array(np.array(values, "datetime64[us]"))
-    elif not all(issubclass(kind, Real | Decimal | date) for kind in kinds):
+    elif not all(issubclass(kind, Real | Decimal | date | time | timedelta) for kind in kinds):
         values = [None if value is None else str(value) for value in values]
     return pa.array(values)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed, notify
+from tallyml.base.text import counted
 from tallyml.data import inference
 from tallyml.data.batch import Batch
 from tallyml.data.block import Block
@@ -51,6 +52,8 @@ class Dataset:
     """The weight that stands for one row."""
     class_weights: NDArray[np.float64]
     """Each class's weight, in rows."""
+    evidence: NDArray[np.float64]
+    """By class: how many independent rows a row's worth of its weight stands for."""
     has_gaps: NDArray[np.bool_]
     """By feature."""
     table: Table
@@ -77,7 +80,7 @@ def _weighed_in(unit: int, block: Block) -> Block:
 
 
 def _unlabelled(usable: Usable, encoder: Encoder, batch: Batch) -> Block:
-    return encoder(rows_of(batch, np.flatnonzero(usable.layout.cells(batch, usable.target).gaps())))
+    return encoder(rows_of(batch, np.flatnonzero(usable.unlabelled(batch))))
 
 
 def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
@@ -105,9 +108,10 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
             "Name a column in columns or categorical to keep it."
         )
     vocabulary = Vocabulary(schema.classes)
-    sums = [Fraction(0)] * len(schema.classes)
+    sums, squares = ([Fraction(0)] * len(schema.classes) for _ in range(2))
     for label, total in profile.class_weights.items():
         sums[vocabulary.code(label)] += total
+        squares[vocabulary.code(label)] += profile.class_squares[label]
     factors = class_factors(roles.class_weight, schema.classes, sums)
     weighting = Weighting.of(sums, factors, survey.rows, profile.whole_weights)
     weighted = [weight * factor for weight, factor in zip(sums, factors, strict=True)]
@@ -137,6 +141,7 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
             partial(_unlabelled, usable, Encoder(schema.features, encoder.names, usable.layout))
         ),
         unlabelled_rows=profile.unlabelled,
+        evidence=weighting.evidence(sums, squares),
         has_gaps=np.array([bool(finding.missing) for finding in features]),
         table=table,
         roles=roles,
@@ -168,7 +173,7 @@ class _TrainingEncoder:
 
 def _report_left_out(survey: Survey, target: str) -> None:
     if count := survey.profile.unlabelled:
-        notify(f"Left out {count:,} {'row' if count == 1 else 'rows'} with no value for the target {target!r}.")
+        notify(f"Left out {counted(count, 'row')} with no value for the target {target!r}.")
     for reason, what in [
         (inference.ALL_GAPS, "Left out for having no values: {}."),
         (

@@ -100,11 +100,13 @@ def table_of(data: Any) -> MemoryTable:
     if is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
     if is_instance(data, "pandas", "DataFrame"):
-        named = any(isinstance(name, str) for name in data.columns)
+        named = list(data.columns) != list(range(data.shape[1]))
         return _frame_table(list(data.columns) if named else None, [series for _, series in data.items()], len(data))
     if is_instance(data, "polars", "DataFrame"):
         return _frame_table(data.columns, data.get_columns(), len(data))
     if isinstance(data, Mapping):
+        if not all(hasattr(values, "__len__") and not isinstance(values, str) for values in data.values()):
+            raise TallyError("A dict must hold a list of values for each column. For one row, give lists of one value.")
         if len(lengths := set(map(len, data.values()))) > 1:
             raise TallyError(f"The columns have different lengths: {listed(sorted(lengths))}. Make them equal.")
         return _frame_table(list(data), list(data.values()), max(lengths, default=0))

@@ -141,4 +141,8 @@ def infer_classes(target: str, profile: Profile, table: Table, declared_categori
     if isinstance(values[0], str):
         values = sorted(categories_of(counts, True)) if table.fold_case else values
         _report_lookalikes(target, values)
+        if sum(counts.values()) >= FEWEST_ROWS_TO_JUDGE and _scattered(counts):
+            notify(f"The target {target!r} has {len(values):,} classes, nearly one a row. Is it the right column?")
+        if gaps := {"NA", "N/A", "NaN", "null", "NULL"}.intersection(values):
+            notify(f"The target {target!r} has a class {min(gaps)!r}. If that marks a gap, name it with --missing.")
     return values

@@ -140,6 +140,7 @@ class Profile:
     unlabelled: int = 0
     classes: Tally = field(default_factory=Tally)
     class_weights: Counter[Any] = field(default_factory=Counter)
+    class_squares: Counter[Any] = field(default_factory=Counter)
     whole_weights: bool = True
     columns: dict[str, ColumnProfile] = field(default_factory=dict)
     matrix: MatrixProfile | None = None
@@ -150,8 +151,10 @@ class Profile:
         self.unlabelled += other.unlabelled
         self.classes.add(other.classes)
         self.class_weights.update(other.class_weights)
+        self.class_squares.update(other.class_squares)
         if len(self.class_weights) > MOST_WEIGHED_CLASSES:
             self.class_weights.clear()
+            self.class_squares.clear()
         self.whole_weights &= other.whole_weights
         for name, column in self.columns.items():
             column.add(other.columns[name], name)
@@ -182,6 +185,10 @@ class Profiler:
             profile.classes = Tally(labels)
             if len(labels.values) <= MOST_WEIGHED_CLASSES:
                 profile.class_weights = exact_sums(labels, batch.weights)
+                unweighted = batch.weights is None
+                profile.class_squares = (
+                    profile.class_weights.copy() if unweighted else exact_sums(labels, batch.weights, 2)
+                )
             profile.whole_weights = batch.weights is None or bool((batch.weights == np.floor(batch.weights)).all())
         elif self.counted is not None:
             profile.classes = Tally(self.layout.cells(batch, self.counted))

@@ -68,12 +68,20 @@ class Usable:
         if batch.weights is not None:
             wrong = ~((batch.weights >= 0) & np.isfinite(batch.weights) | absent)
             if wrong.any():
-                raise TallyError(f"Row weights must be finite and not negative, but one is {batch.weights[wrong][0]}.")
+                where = f"the column {self.weight_column!r}" if self.weight_column else "sample_weight"
+                raise TallyError(
+                    f"Row weights must be finite and not negative, but {where} holds {batch.weights[wrong][0]}."
+                )
             absent |= batch.weights == 0
+        count = int(np.count_nonzero(unlabelled if batch.weights is None else unlabelled & (batch.weights != 0)))
         if absent.any():
             rows = np.flatnonzero(~absent)
             batch, labels = rows_of(batch, rows), replace(labels, codes=labels.codes[rows])
-        return batch, labels, int(np.count_nonzero(unlabelled))
+        return batch, labels, count
+
+    def unlabelled(self, batch: Batch) -> NDArray[np.bool_]:
+        weights = self._weights(batch)
+        return self.layout.cells(batch, self.target).gaps() & (True if weights is None else weights != 0)
 
     def _weights(self, batch: Batch) -> NDArray[np.float64] | None:
         if self.weight_column is None:

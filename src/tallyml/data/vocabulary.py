@@ -6,7 +6,7 @@ import re
 import unicodedata
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -143,6 +143,18 @@ def categories_of(counts: Mapping[str, int], fold_case: bool) -> list[str]:
 BOOLEANS = {"true", "True", "TRUE", "false", "False", "FALSE"}
 
 
+def _as_number(text: str) -> float | None:
+    """The same for 0.5 and "0.50", for 1234 and "01234", for 1 and true, and for 0.1 in float32 and float64."""
+    text = loosely(text)
+    text = {"true": "1", "false": "0"}.get(text, text)
+    if len(text) > 100 or not NUMBER.fullmatch(text):
+        return None
+    if text.lstrip("+-").isdigit():
+        return int(text)
+    number = float(text)
+    return float(str(np.float32(number))) if abs(number) < 1e38 and float(np.float32(number)) == number else number
+
+
 class Vocabulary:
     """Finds values among known categories: exactly, or else loosely where that leaves one candidate."""
 
@@ -158,16 +170,24 @@ class Vocabulary:
 
     @cached_property
     def _loose(self) -> dict[str, int]:
-        codes: dict[str, int] = {}
+        return self._by(loosely)
+
+    @cached_property
+    def _by_value(self) -> dict[Any, int]:
+        return self._by(_as_number) | {None: UNSEEN}
+
+    def _by(self, key_of: Callable[[str], Any]) -> dict[Any, int]:
+        codes: dict[Any, int] = {}
         for text, code in self._exact.items():
-            key = loosely(text)
+            key = key_of(text)
             codes[key] = UNSEEN if key in codes else code
         return codes
 
     def code(self, value: Label) -> int:
         text = value if type(value) is str else spell(value)
         found = self._exact.get(text)
-        return self._loose.get(loosely(text), UNSEEN) if found is None else found
+        found = self._loose.get(loosely(text)) if found is None else found
+        return self._by_value.get(_as_number(text), UNSEEN) if found is None else found
 
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:
         labels = as_labels(cells)

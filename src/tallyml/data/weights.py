@@ -21,20 +21,21 @@ TOTAL_BITS = 62
 ClassWeight = Mapping[Any, float] | str | None
 
 
-def exact_sums(labels: Labels, weights: NDArray[np.float64] | None) -> Counter[Any]:
-    """Each class's weight as a fraction with no rounding: a float sum would depend on the rows' order."""
+def exact_sums(labels: Labels, weights: NDArray[np.float64] | None, power: int = 1) -> Counter[Any]:
+    """Each class's sum of a power of its weights, as a fraction: a float sum would depend on the rows' order."""
     values = labels.listed()
     if weights is None:
         return +Counter(dict(zip(values, labels.counts, strict=True)))
     mantissas, exponents = np.frexp(weights)
-    whole = (mantissas * 2**53).astype(np.int64)
-    groups, group = np.unique(labels.codes.astype(np.int64) * 4096 + exponents + 2048, return_inverse=True)
+    exponents *= power
+    whole = (mantissas**power * 2**53).astype(np.int64)
+    groups, group = np.unique(labels.codes.astype(np.int64) * 8192 + exponents + 4096, return_inverse=True)
     high, low = np.zeros((2, len(groups)), np.int64)
     np.add.at(high, group, whole >> 26)
     np.add.at(low, group, whole & (2**26 - 1))
     sums: Counter[Any] = Counter()
     for key, upper, lower in zip(groups.tolist(), high.tolist(), low.tolist(), strict=True):
-        sums[values[key // 4096]] += ((upper << 26) + lower) * Fraction(2) ** (key % 4096 - 2048 - 53)
+        sums[values[key // 8192]] += ((upper << 26) + lower) * Fraction(2) ** (key % 8192 - 4096 - 53)
     return sums
 
 
@@ -89,8 +90,20 @@ class Weighting:
         if repeats and len({factor for factor, weight in zip(factors, sums, strict=True) if weight}) <= 1:
             return cls(1, True, None, total)
         mean = sum(weight * factor for weight, factor in zip(sums, factors, strict=True)) / Fraction(total)
-        divisors = [float(min(mean / factor, Fraction(1e300))) if factor else np.inf for factor in factors]
+        divisors = [
+            float(min(mean / factor, Fraction(np.finfo(float).max))) if factor else np.inf for factor in factors
+        ]
         return cls(finest_unit(total), repeats, np.array(divisors), total)
+
+    def evidence(self, sums: list[Fraction], squares: list[Fraction]) -> NDArray[np.float64]:
+        """By class, how many independent rows a row's worth of weight stands for (Kish's effective sample size)."""
+        if self.divisors is None:
+            return np.ones(len(sums))
+        each = [
+            1 if self.repeats or not total else float(total / square)
+            for total, square in zip(sums, squares, strict=True)
+        ]
+        return np.array([float(f"{value:.12g}") for value in np.nan_to_num(self.divisors * each, posinf=1)])
 
     def __call__(self, labels: NDArray[np.int32], weights: NDArray[np.float64] | None) -> NDArray[np.int64] | None:
         if self.divisors is None:

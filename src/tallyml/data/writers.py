@@ -6,7 +6,6 @@ import datetime
 import io
 import math
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -17,6 +16,7 @@ import polars as pl
 
 from tallyml.base.errors import TallyError
 from tallyml.base.files import replacing
+from tallyml.base.text import print_bytes
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
 SHEET_WHOLE_NUMBER = 10**15
@@ -49,7 +49,7 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
     Without a path, CSV goes to standard output.
     """
     if path is None:
-        return _write_csv(frames, _print)
+        return _write_csv(frames, print_bytes)
     suffix = PurePath(path).suffix.lower()
     if suffix in UNWRITTEN:
         raise TallyError(f"Cannot write {suffix} files. Name a .csv, .tsv, .parquet or .xlsx file.")
@@ -59,16 +59,6 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
         if suffix == ".xlsx":
             return _write_workbook(frames, file)
         return _write_csv(frames, file.write, "\t" if suffix == ".tsv" else ",")
-
-
-def _print(data: bytes) -> None:
-    """UTF-8 whatever the locale, like the files."""
-    sys.stdout.flush()
-    if hasattr(sys.stdout, "buffer"):
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
-    else:
-        sys.stdout.write(data.decode())
 
 
 def _inert(text: pl.Expr) -> pl.Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,11 @@ def fit(params: Bagging, data: Dataset) -> BaggedModel:
     data = data.in_fixed_point() if plan.shares_rows else data
     # Rows are drawn more than once, so weights in fixed point need headroom.
     shift = DRAW_BITS if data.unit >= 2**DRAW_BITS else 0
-    policy = replace(plan.policy, unit=data.unit >> shift, max_features=params.columns_drawn(len(data.schema.features)))
+    policy = replace(
+        plan.policy(data.class_weights),
+        unit=data.unit >> shift,
+        max_features=params.columns_drawn(len(data.schema.features)),
+    )
     sampler = Sampler(params.random_state, params.n_estimators, params.sampling == "partition")
     grown = with_bins(data.blocks, job_for(data, policy), _Forest(plan, sampler, shift))
     trees = [TreeModel(data.schema, tree, plan.smoothing, plan.empty_leaves) for tree in grown.values()]
@@ -51,10 +56,10 @@ class _Forest:
     shift: int
 
     def __call__(self, data: Binned) -> dict[int, Tree]:
-        sizes = data.blocks.reduce(self._sizes, np.add, "Sampling")
+        sizes = data.blocks.reduce(partial(self._sizes, data.job.policy.n_classes), np.add, "Sampling")
         assert sizes is not None
         # On very few rows a sample can be empty. Its tree is left out.
-        samples = {tree: size for tree, size in enumerate(sizes.tolist()) if size} or {EVERY_ROW: data.job.rows}
+        samples: dict[int, Any] = {tree: size for tree, size in enumerate(sizes) if size[-1]} or {EVERY_ROW: None}
         if data.blocks.resident and len(samples) > 1:
             grow = partial(self._grow_in_task, data, list(data.blocks.stream("Sampling")))
             trees = data.blocks.engine.hold(list(samples.items())).map(grow).stream("Growing trees")
@@ -69,8 +74,16 @@ class _Forest:
             check_size(nodes := nodes + len(tree), data.job.most_nodes)
         return grown
 
-    def _sizes(self, rows: TreeBlock) -> NDArray[np.int64]:
-        return np.array([np.count_nonzero(self.sampler.draws(tree, rows.block)) for tree in range(self.sampler.trees)])
+    def _sizes(self, n_classes: int, rows: TreeBlock) -> NDArray[np.int64]:
+        """For each tree, its sample's weight by class and last its rows."""
+        sizes = np.zeros((self.sampler.trees, n_classes + 1), np.int64)
+        for tree, size in enumerate(sizes):
+            sample = self._sample(tree, rows).block
+            assert sample.labels is not None
+            assert sample.weights is not None
+            np.add.at(size, sample.labels, sample.weights)
+            size[-1] = np.count_nonzero(sample.weights)
+        return sizes
 
     def _sample(self, tree: int, rows: TreeBlock) -> TreeBlock:
         block = rows.block
@@ -79,12 +92,15 @@ class _Forest:
             weights *= np.maximum(block.weights >> self.shift, 1)
         return replace(rows, block=replace(block, weights=weights))
 
-    def _grow_in_task(self, data: Binned, blocks: list[TreeBlock], sample: tuple[int, int]) -> Tree:
+    def _grow_in_task(self, data: Binned, blocks: list[TreeBlock], sample: tuple[int, Any]) -> Tree:
         with task_engine() as engine:
             return self._grow(data, engine.hold([self._sample(sample[0], rows) for rows in blocks]), *sample)
 
-    def _grow(self, data: Binned, blocks: Blocks[TreeBlock], tree: int, size: int) -> Tree:
-        job = replace(data.job, sizes=np.array([size]), seeds=np.array([self.sampler.seed_of(tree)]))
+    def _grow(self, data: Binned, blocks: Blocks[TreeBlock], tree: int, size: NDArray[np.int64] | None) -> Tree:
+        job, shared = replace(data.job, seeds=np.array([self.sampler.seed_of(tree)])), data.job.policy
+        if size is not None:
+            own = self.plan.policy(size[:-1] / shared.unit)
+            job = replace(job, sizes=size[-1:], policy=replace(own, unit=shared.unit, max_features=shared.max_features))
         return self.plan.learn(Binned(blocks, data.bins, job))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import fields
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from tallyml.estimators.inputs import labelled, names_in
 from tallyml.export import export
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
-from tallyml.models.prediction import accuracy, no_scores, predict, predict_spark
+from tallyml.models.prediction import Scorer, accuracy, no_scores, predict, predict_spark
 from tallyml.models.sources import as_table
 from tallyml.models.training import train
 
@@ -52,7 +53,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.n_jobs,
             self.memory_limit,
         )
-        if target_was_apart := not (y is None or isinstance(y, str)):
+        if target_was_apart := not (y is None or isinstance(y, str | Integral)):
             fitted.model.schema.target_position = None
         self._adopt(fitted, getattr(y, "dtype", None) if target_was_apart else None)
         return self
@@ -121,11 +122,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return table if (np.diff(self._class_order) > 0).all() else table[:, self._class_order]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. As in `fit`, `y` may name a column; then rows without a class do not count."""
-        if not isinstance(y, str):
-            return float(super().score(X, y, sample_weight))
-        table, target, weight = labelled(as_table(X), y, sample_weight)
-        return accuracy(self._checked.model, table, target, weight, self.n_jobs, self.memory_limit)
+        """The accuracy. As in `fit`, `y` may name a column, and rows without a class do not count."""
+        features = as_table(X)
+        table, target, weight = labelled(features, y, sample_weight)
+        scorer = Scorer(self._checked.model, features, False)
+        return accuracy(scorer, table, target, weight, self.n_jobs, self.memory_limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `tallyml.load` and the command line read."""

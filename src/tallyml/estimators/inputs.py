@@ -23,13 +23,16 @@ def labelled(table: Table, y: Any, sample_weight: Any) -> tuple[Table, str, str 
         )
     if isinstance(table, MemoryTable) and not table.names:
         raise TallyError(f"Found array with 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required.")
-    target = table.target if y is None else y
+    target = table.target if y is None else str(y) if isinstance(y, Integral) else y
     if not isinstance(target, str):
         table, target = _with_target(_in_memory(table, "y"), y)
     if sample_weight is None or isinstance(sample_weight, str):
         return table, target, sample_weight
     rows = _in_memory(table, "sample_weight")
-    weights = np.asarray(sample_weight, np.float64)
+    try:
+        weights = np.asarray(sample_weight, np.float64)
+    except ValueError:
+        raise TallyError("sample_weight must hold numbers, or name a column of them.") from None
     if weights.shape not in ((), (rows.rows,)):
         raise TallyError(
             f"sample_weight has the shape {weights.shape}. Give one weight for each of the {rows.rows:,} rows."

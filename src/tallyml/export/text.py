@@ -14,7 +14,7 @@ from tallyml.trees.model import TreeModel
 
 DEEPEST_INDENT = 40
 """Below this, lines give their depth as a number, so that the text grows only as the tree does."""
-LONG_LIST = 8
+LONG_LIST, LONGEST_LIST = 8, 30
 
 
 def as_text(fitted: Fitted, max_depth: int | None = None, full: bool = False, fit_lines: int | None = None) -> str:
@@ -47,12 +47,13 @@ class Line:
 
 def _lines(model: TreeModel, max_depth: int | None, full: bool) -> Iterator[str]:
     stack = [(line, 1) for line in reversed(_lines_at(model, 0, full))]
-    if not stack:
-        yield f"all rows: {outcome(model, [0])}"
+    if not stack or max_depth == 0:
+        yield f"all rows: {outcome(model, [0])}" + " ..." * bool(stack)
+        return
     while stack:
         line, depth = stack.pop()
         text = "|   " * (depth - 1) if depth <= DEEPEST_INDENT else "|   " * (DEEPEST_INDENT - 1) + f"[{depth}] "
-        text += condition(line.test, line.otherwise)
+        text += condition(line.test, line.otherwise, None if full else LONGEST_LIST)
         inner = bool(model.tree.n_children[line.nodes[0]])
         if inner and (max_depth is None or depth < max_depth):
             stack += [(deeper, depth + 1) for deeper in reversed(_lines_at(model, line.nodes[0], full))]
@@ -85,12 +86,12 @@ def _lines_at(model: TreeModel, node: int, full: bool) -> list[Line]:
     return lines
 
 
-def condition(branch: Branch, otherwise: bool = False) -> str:
+def condition(branch: Branch, otherwise: bool = False, most: int | None = None) -> str:
     name = branch.column.name.strip()
     if not branch.operator:
         return f"{name} is missing"
     if otherwise:
-        test = f"otherwise ({len(branch.categories):,} values)"
+        test = f"otherwise ({len(branch.categories):,} values seen here)"
     elif branch.operator == "present":
         test = "is present"
     elif branch.operator != "in":
@@ -98,7 +99,9 @@ def condition(branch: Branch, otherwise: bool = False) -> str:
     elif len(branch.categories) == 1:
         test = f"= {branch.categories[0]}"
     else:
-        test = "in {" + ", ".join(repr(value) if "," in value else value for value in branch.categories) + "}"
+        values = [repr(value) if "," in value else value for value in branch.categories[:most]]
+        more = len(branch.categories) - len(values)
+        test = "in {" + ", ".join(values + [f"and {more:,} more"] * bool(more)) + "}"
     return f"{name} {test}" + " or missing" * branch.gaps
 
 

@@ -92,9 +92,9 @@ def predict(
 
 
 def accuracy(
-    model: Model, table: Table, target: str, weight: str | None, threads: int | None, memory: str | int | None
+    scorer: Scorer, table: Table, target: str, weight: str | None, threads: int | None, memory: str | int | None
 ) -> float:
-    scorer, classes = Scorer(model, table, False), Vocabulary(model.schema.classes)
+    classes = Vocabulary(scorer.model.schema.classes)
     [target], weights = table.find([target], "target column"), table.find([weight] if weight else [], "weight column")
     usable = Usable(Layout(table), target, weights[0] if weights else None, Vocabulary([]))
 

@@ -215,7 +215,7 @@ def _code_dense(
                 for i in range(size):
                     before[i] = _narrow(upper, before[i], half, keys[i])
                 left -= half
-            out = offset(codes[first], column)
+            out = offset(codes, first * width + column)
             for i in range(size):
                 out[i * width] = _settle(bins, column, before[i], keys[i], low, high)
 

@@ -11,7 +11,7 @@ from tallyml.base.intrinsics import offset
 from tallyml.base.jit import kernel
 from tallyml.data.dataset import Dataset
 from tallyml.data.keys import HIGHEST
-from tallyml.trees.description import N_PRIORS, label_length, naming_price
+from tallyml.trees.description import N_PRIORS, label_length, naming_price, subset_price
 from tallyml.trees.growth.binned import Binned
 from tallyml.trees.growth.draft import LEAF, ROOT, Draft, levels_of, subtrees_of
 from tallyml.trees.growth.grow import grow
@@ -26,25 +26,30 @@ Floats = NDArray[np.float64]
 class DefaultPlan(Plan):
     def __init__(self, params: DefaultTree, data: Dataset) -> None:
         super().__init__(data, params.smoothing)
-        self.params, n_classes = params, len(data.schema.classes)
-        self.policy = Policy(
-            n_classes=n_classes,
+        self.params, self.evidence = params, data.evidence
+
+    def policy(self, class_weights: Floats) -> Policy:
+        # A subtree is at least one split and two leaves, each of which must name its first row's class.
+        two_leaves = 2 * math.log(len(class_weights)) if self.evidence.min() >= 1 else 0
+        return Policy(
+            n_classes=len(class_weights),
             criterion=ENTROPY,
             gaps=GAP_SIDE,
-            min_leaf=params.min_samples_leaf,
-            max_depth=params.max_depth,
-            # A subtree is at least one split and two leaves, each of which must name its first row's class.
-            least_subtree=params.penalty * naming_price(len(self.wide_integer)) + 2 * math.log(n_classes),
+            min_leaf=self.params.min_samples_leaf,
+            max_depth=self.params.max_depth,
+            least_subtree=self.params.penalty * naming_price(len(self.wide_integer)) + two_leaves,
+            evidence=tuple(self.evidence),
         )
 
     def learn(self, data: Binned) -> Tree:
         draft, unit = subtrees_of(grow(data), ROOT), data.job.policy.unit
-        prices = self.params.penalty * _prices(draft, unit, len(self.wide_integer))
-        slack = TIE * draft.counts[0].sum() / unit
+        scales = self.evidence / unit
+        rows = (draft.counts * scales).sum(axis=1)
+        prices, slack = self.params.penalty * _prices(draft, rows, len(self.wide_integer)), TIE * rows[0]
         shortest = np.inf
         for prior in range(N_PRIORS):
             as_leaf, lengths = np.empty((2, len(prices)))
-            _shortest(draft.column, draft.first_child, draft.counts, 1 / unit, prior, prices, slack, as_leaf, lengths)
+            _shortest(draft.column, draft.first_child, draft.counts, scales, prior, prices, slack, as_leaf, lengths)
             if lengths[0] < shortest - slack:
                 shortest, leaf_lengths, cut = lengths[0], as_leaf, lengths == as_leaf
         draft.column[cut] = LEAF
@@ -53,17 +58,25 @@ class DefaultPlan(Plan):
         return finished(draft, midpoints(draft, self.wide_integer), unit)
 
 
-def _prices(draft: Draft, unit: int, n_columns: int) -> Floats:
+def _prices(draft: Draft, rows: Floats, n_columns: int) -> Floats:
     """What each split costs to write down.
 
-    A subset is one of all the ways to halve the node's categories. A threshold is a parameter that n rows
-    fix to about one part in sqrt(n). Gaps take one more bit, for their side.
+    A threshold is a parameter that n rows fix to about one part in sqrt(n). Gaps take a bit, for their side.
     """
-    gaps = draft.gap_branch >= 0
-    halvings = np.maximum(draft.n_routes + gaps - 1, 1)
-    subset = halvings * math.log(2) + np.log1p(-(0.5**halvings))
-    threshold = 0.5 * np.log(np.maximum(draft.counts.sum(axis=1) / unit, 1)) + gaps * math.log(2)
-    return naming_price(n_columns) + np.select([draft.n_routes > 0, draft.below != HIGHEST], [subset, threshold])  # type: ignore[no-any-return]
+    gaps, by_subset = draft.gap_branch >= 0, draft.n_routes > 0
+    prices = np.where(draft.below == HIGHEST, 0, 0.5 * np.log(np.maximum(rows, 1)) + gaps * math.log(2))
+    owners = np.repeat(np.arange(len(rows)), draft.n_routes)
+    on_right = np.bincount(owners[draft.route_branch == 1], minlength=len(rows)) + (draft.gap_branch == 1)
+    _price_subsets(np.flatnonzero(by_subset), (draft.n_routes + gaps).astype(np.int64), on_right, prices)
+    return naming_price(n_columns) + prices
+
+
+@kernel
+def _price_subsets(
+    nodes: NDArray[np.int64], categories: NDArray[np.int64], sizes: NDArray[np.int64], prices: Floats
+) -> None:
+    for i in range(len(nodes)):
+        prices[nodes[i]] = subset_price(categories[nodes[i]], sizes[nodes[i]])
 
 
 @kernel
@@ -71,7 +84,7 @@ def _shortest(
     column: NDArray[np.int32],
     first_child: NDArray[np.int32],
     counts: NDArray[np.int64],
-    scale: float,
+    scales: Floats,
     prior: int,
     prices: Floats,
     slack: float,
@@ -80,7 +93,7 @@ def _shortest(
 ) -> None:
     """Each node's length as a leaf, and with the best pruning of its subtree. Children follow their parents."""
     for node in range(len(column) - 1, -1, -1):
-        lengths[node] = as_leaf[node] = label_length(offset(counts[node], 0), counts.shape[1], scale, prior)
+        lengths[node] = as_leaf[node] = label_length(offset(counts[node], 0), counts.shape[1], offset(scales, 0), prior)
         if column[node] != LEAF:
             split = prices[node] + lengths[first_child[node]] + lengths[first_child[node] + 1]
             if split < as_leaf[node] - slack:

@@ -26,7 +26,7 @@ class DefaultTree(TreeParams):
     max_leaf_nodes: int | None = param(None, int, "The most leaves. Default: no limit.", low=1)
     max_depth: int | None = param(None, int, MAX_DEPTH, low=0)
     min_samples_leaf: int = param(1, int, MIN_LEAF, low=1)
-    smoothing: float = param(1.0, float, SMOOTHING, low=0)
+    smoothing: float = param(1.0, float, SMOOTHING, low=0, high=1e12)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class MRID4(TreeParams):
     )
     max_depth: int | None = param(None, int, MAX_DEPTH, low=0)
     min_samples_leaf: int = param(1, int, MIN_LEAF, low=1)
-    smoothing: float = param(1.0, float, SMOOTHING, low=0)
+    smoothing: float = param(1.0, float, SMOOTHING, low=0, high=1e12)
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,4 @@ class C45(TreeParams):
         choices=("fractional", "branch"),
     )
     max_depth: int | None = param(None, int, MAX_DEPTH, low=0)
-    smoothing: float = param(1.0, float, SMOOTHING, low=0)
+    smoothing: float = param(1.0, float, SMOOTHING, low=0, high=1e12)

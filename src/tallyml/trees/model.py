@@ -99,6 +99,6 @@ class TreeModel(Model):
     def restore(cls, schema: Schema, state: State) -> Self:
         tree, smoothing = Tree(**state.arrays, unit=state.values["unit"]), float(state.values["smoothing"])
         tree.check(np.array([len(column.categories) for column in schema.features], np.int64), len(schema.classes))
-        if not 0 <= smoothing < np.inf:
+        if not 0 <= smoothing <= 1e12:
             raise ValueError("its smoothing is out of range")
         return cls(schema, tree, smoothing, bool(state.values.get("empty_leaves")))

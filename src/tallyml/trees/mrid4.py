@@ -1,5 +1,8 @@
 """MRID4: ID3 with thresholds on numbers, from class counts (Martins, 2014)."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tallyml.data.dataset import Dataset
 from tallyml.trees.growth.binned import Binned
 from tallyml.trees.growth.grow import grow
@@ -15,9 +18,12 @@ THESIS_PURITY = 0.9
 class MRID4Plan(Plan):
     def __init__(self, params: MRID4, data: Dataset) -> None:
         super().__init__(data, params.smoothing)
-        majority = data.class_weights.max() / data.class_weights.sum()
-        self.policy = Policy(
-            n_classes=len(data.schema.classes),
+        self.params = params
+
+    def policy(self, class_weights: NDArray[np.float64]) -> Policy:
+        params, majority = self.params, class_weights.max() / class_weights.sum()
+        return Policy(
+            n_classes=len(class_weights),
             criterion=CRITERIA[params.criterion],
             gaps=GAP_BRANCH,
             min_leaf=params.min_samples_leaf,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pkgutil import resolve_name
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallyml.data.dataset import Dataset
 from tallyml.trees.growth.binned import Binned, job_for, with_bins
@@ -19,7 +20,6 @@ from tallyml.trees.tree import Tree
 class Plan(ABC):
     """It holds no rows, so that it can travel to a task."""
 
-    policy: Policy
     shares_rows = False
     """Whether rows are split into pieces, for which weights must be in fixed point."""
     empty_leaves = False
@@ -29,13 +29,17 @@ class Plan(ABC):
         self.wide_integer = np.array([column.wide_integer for column in data.schema.features])
 
     @abstractmethod
+    def policy(self, class_weights: NDArray[np.float64]) -> Policy:
+        """The rules for rows whose classes weigh so much."""
+
+    @abstractmethod
     def learn(self, data: Binned) -> Tree:
         """Grow by `data.job.policy`, which is `policy` as bagging or fixed point may have changed it."""
 
     def fit(self, data: Dataset, in_one_task: bool = True) -> TreeModel:
         if self.shares_rows:
             data = data.in_fixed_point()
-        job = job_for(data, replace(self.policy, unit=data.unit))
+        job = job_for(data, replace(self.policy(data.class_weights), unit=data.unit))
         return TreeModel(
             data.schema, with_bins(data.blocks, job, self.learn, in_one_task), self.smoothing, self.empty_leaves
         )

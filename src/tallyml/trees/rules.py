@@ -39,6 +39,8 @@ class Policy:
     purity: float = 1.0
     least_subtree: float = 0.0
     """For pruning by description length: a node whose classes take no more nats than this is a leaf."""
+    evidence: tuple[float, ...] = ()
+    """And by class, the independent rows that a row's worth of weight stands for."""
     many_values: float = math.inf
     """For C4.5: a column with so many categories is left out of the average gain."""
     max_features: int | None = None
@@ -54,6 +56,7 @@ class Rules(Struct):
     max_depth: int
     purity: float
     least_subtree: float
+    evidence: F64  # By class, for a unit.
     many_values: float
     max_features: int  # 0 for all.
     unit_bits: int
@@ -77,6 +80,7 @@ def rules_of(policy: Policy, rows: int) -> Rules:
         min_rows=policy.min_leaf,
         purity=policy.purity,
         least_subtree=policy.least_subtree,
+        evidence=np.array(policy.evidence) / policy.unit,
         many_values=policy.many_values,
         max_features=policy.max_features or 0,
         unit_bits=policy.unit.bit_length() - 1,

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset
 from tallyml.engines.base import Blocks
@@ -30,19 +33,24 @@ class C45Plan(Plan):
         super().__init__(data, params.smoothing)
         self.params, self.shares_rows = params, params.missing == "fractional" and bool(data.has_gaps.any())
         self.unlabelled: Blocks[Block] | None = None
-        many = MANY_VALUES_SHARE * (data.class_weights.sum() + data.unlabelled_rows) - rules.EPSILON
-        self.policy = rules.Policy(
-            n_classes=len(data.schema.classes),
+        self.unlabelled_rows = 0
+        self.fewest_categories = min(len(column.categories) for column in data.schema.features)
+
+    def policy(self, class_weights: NDArray[np.float64]) -> rules.Policy:
+        params, many = self.params, MANY_VALUES_SHARE * (class_weights.sum() + self.unlabelled_rows) - rules.EPSILON
+        return rules.Policy(
+            n_classes=len(class_weights),
             criterion=rules.C45,
             gaps=rules.GAP_SHARED if params.missing == "fractional" else rules.GAP_BRANCH,
             min_leaf=params.min_samples_leaf,
             max_depth=params.max_depth,
-            many_values=math.inf if all(len(column.categories) >= many for column in data.schema.features) else many,
+            many_values=math.inf if self.fewest_categories >= many else many,
         )
 
     def fit(self, data: Dataset, in_one_task: bool = True) -> TreeModel:
         # Rows without a class count for thresholds. They are in no task, so then the steering stays here.
         self.unlabelled = data.unlabelled if data.unlabelled_rows else None
+        self.unlabelled_rows = data.unlabelled_rows
         return super().fit(data, in_one_task=self.unlabelled is None)
 
     def learn(self, data: Binned) -> Tree:
@@ -52,7 +60,7 @@ class C45Plan(Plan):
         limits = midpoints(draft, self.wide_integer, beyond=1e-9)
         draft.below = on_values(data, draft, limits, self.unlabelled)
         if self.params.prune:
-            pessimism = pessimism_of(self.params.confidence, self.policy.n_classes, unit)
+            pessimism = pessimism_of(self.params.confidence, data.job.policy.n_classes, unit)
             if self.params.subtree_raising:
                 draft = Raiser(data, draft, pessimism, self.shares_rows).pruned()
             else:

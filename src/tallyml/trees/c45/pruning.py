@@ -7,7 +7,7 @@ down each one's largest branch, by passes at first and then again in tasks.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -23,7 +23,7 @@ from tallyml.trees.growth.binned import Binned, rows_that_fit
 from tallyml.trees.growth.draft import LEAF, TEST_FIELDS, Draft, graft, leaves, subtrees_of
 from tallyml.trees.growth.grow import packed
 from tallyml.trees.growth.passes import tally_ranges
-from tallyml.trees.growth.placement import Placement, Route, Step, TreeBlock, merged
+from tallyml.trees.growth.placement import Placement, Route, Step, TreeBlock, in_batches, merged
 from tallyml.trees.members import ALL_BRANCHES, Split
 
 Integers = NDArray[np.int64]
@@ -123,8 +123,8 @@ class Raiser:
                 levels.append((route, large))
                 route = self._step(route, large)
             visits = [child for visit in large for child in visit.children]
-        if small:
-            self._finish(route, small, pruning)
+        for own, batch in self._batches(route, small):
+            self._finish(own, small[batch], pruning)
         for _, level in reversed(levels):
             for visit in level:
                 visit.errors = sum(child.errors for child in visit.children)
@@ -133,9 +133,7 @@ class Raiser:
     def _step(self, route: Route, visits: list[Visit]) -> Route:
         """Take the route one level further, with a branch for each value that comes."""
         splits = [self._by_value(visit.node) for visit in visits]
-        tests = [(visit.at, split) for visit, split in zip(visits, splits, strict=True)]
-        found = self.blocks.reduce(partial(_tally_branches, route, tests), _added, "Pruning")
-        assert found
+        found = self._tallied(route, visits, splits)
         steps, size = list(route.steps), route.n_nodes
         for visit, split, table in zip(visits, splits, found, strict=True):
             split.weight = table[:, :-1].sum(axis=1)
@@ -147,14 +145,30 @@ class Raiser:
             size += split.n_branches
         route = Route(route.bins, route.n_classes, size, steps)
         if self.sharing:  # Only now that the shares are known can the children be counted.
+            for visit in visits:
+                shared = visit.rows - sum(child.rows for child in visit.children)
+                for child in visit.children:
+                    child.rows += shared
             below = [child for visit in visits for child in visit.children]
-            found = self.blocks.reduce(
-                partial(_tally_nodes, route, np.array([child.at for child in below])), _added, "Pruning"
-            )
-            assert found
-            for child, row in zip(below, found[0], strict=True):
+            for child, [row] in zip(below, self._tallied(route, below, [None] * len(below)), strict=True):
                 child.rows, child.counts = row[-1], row[:-1]
         return route
+
+    def _batches(self, route: Route, visits: list[Visit]) -> Iterator[tuple[Route, slice]]:
+        """Shared rows multiply, so a pass serves only as many visits as have twice the input's rows."""
+        for batch in in_batches([visit.rows for visit in visits], 2 * self.data.job.rows):
+            yield (
+                Route(route.bins, route.n_classes, route.n_nodes, route.steps, [visit.at for visit in visits[batch]]),
+                batch,
+            )
+
+    def _tallied(self, route: Route, visits: list[Visit], splits: Sequence[Split | None]) -> list[Integers]:
+        """For each visit, the class counts and the rows of each branch of its split, or of itself."""
+        tables = []
+        for own, batch in self._batches(route, visits):
+            tests = [(visit.at, split) for visit, split in zip(visits[batch], splits[batch], strict=True)]
+            tables += self.blocks.reduce(partial(_tally_branches, own, tests), _added, "Pruning") or []
+        return tables
 
     def _by_value(self, node: int) -> Split:
         """A node's test, with a branch for every category, and one for gaps unless they are shared."""
@@ -226,19 +240,15 @@ class _Task:
         return key, errors, subtrees_of(subtrees.draft, np.array(roots)) if self.pruning else None
 
 
-def _tally_branches(route: Route, tests: list[tuple[int, Split]], rows: TreeBlock) -> list[Integers]:
+def _tally_branches(route: Route, tests: list[tuple[int, Split | None]], rows: TreeBlock) -> list[Integers]:
     placed, tables = route.place(rows), []
     for node, split in tests:
-        edge = placed.partition(node, split)
-        tables.append(np.zeros((split.n_branches, route.n_classes + 1), np.int64))
-        tally_ranges(placed.members, edge[:-2], edge[1:-1], tables[-1])
+        edge = (
+            np.array([placed.start[node], placed.stop[node]]) if split is None else placed.partition(node, split)[:-1]
+        )
+        tables.append(np.zeros((len(edge) - 1, route.n_classes + 1), np.int64))
+        tally_ranges(placed.members, edge[:-1], edge[1:], tables[-1])
     return tables
-
-
-def _tally_nodes(route: Route, nodes: Integers, rows: TreeBlock) -> list[Integers]:
-    placed, table = route.place(rows), np.zeros((len(nodes), route.n_classes + 1), np.int64)
-    tally_ranges(placed.members, placed.start[nodes], placed.stop[nodes], table)
-    return [table]
 
 
 def _added(tables: list[Integers], others: list[Integers]) -> list[Integers]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from tallyml.trees.growth.binned import Binned, in_larger_blocks, rows_that_fit,
 from tallyml.trees.growth.draft import Draft, check_size, graft
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.levels import Levels
-from tallyml.trees.growth.placement import Picked, Placement, Route, TreeBlock, merged
+from tallyml.trees.growth.placement import Picked, Placement, Route, RowsOf, TreeBlock, in_batches, merged
 from tallyml.trees.growth.subtree import grow_subtrees, large_rows
 
 Integers = NDArray[np.int64]
@@ -34,14 +35,28 @@ def grow(data: Binned) -> Draft:
     top = levels.grow()
     roots = {name: np.array([getattr(node, name) for node in levels.nodes]) for name in ("depth", "rows", "seed")}
     groups = packed(np.array(levels.small, np.int64), roots["rows"], task_rows, engine.workers)
-    jobs = [replace(job, depths=roots["depth"][at], sizes=roots["rows"][at], seeds=roots["seed"][at]) for at in groups]
+
+    def job_at(nodes: Integers) -> Job:
+        return replace(job, depths=roots["depth"][nodes], sizes=roots["rows"][nodes], seeds=roots["seed"][nodes])
+
     finish = _Finish(
-        levels.route_to(levels.small), groups, jobs, inexact_columns(data.bins) if blocks.resident else None
+        levels.route_to(levels.small),
+        groups,
+        list(map(job_at, groups)),
+        inexact_columns(data.bins) if blocks.resident else None,
     )
     subtrees, nodes = [], len(top.column)
     for key, draft in levels.blocks.regroup(finish.split, finish.grow, "Growing subtrees") if groups else ():
         subtrees.append((groups[key], draft))
         check_size(nodes := nodes + len(draft.column), job.most_nodes)
+    deferred = np.array(list(levels.deferred), np.int64)
+    for batch in in_batches(roots["rows"][deferred].tolist(), job.rows):
+        at = deferred[batch]
+        own = levels.blocks.map(RowsOf(levels.route_to(at), at, np.arange(len(at)))).cache()
+        own.reduce(attrgetter("nbytes"), max, "Sharing rows")  # Only a full cache knows whether it is resident.
+        subtrees.append((at, grow(Binned(own, data.bins, job_at(at)))))
+        own.release()
+        check_size(nodes := nodes + len(subtrees[-1][1].column), job.most_nodes)
     levels.release()
     return graft(top, subtrees)
 
@@ -51,7 +66,8 @@ def _rows_to_share(data: Binned) -> int:
     job, workers = data.job, data.blocks.engine.workers
     cells = len(data.bins.upper) * job.policy.n_classes
     fewest = max(FEWEST_TASK_CELLS / job.cells_a_row, large_rows(cells, job.cells_a_row))
-    rows = min(CACHE_ROWS, job.rows / (4 * workers - 3))
+    # Nodes that draw their columns touch few of them, and so more rows fit.
+    rows = min(CACHE_ROWS * (4 if job.policy.max_features else 1), job.rows / (4 * workers - 3))
     return job.tuning.task_rows or int(max(fewest, rows, job.rows / max(MOST_TASKS, 4 * workers)))
 
 

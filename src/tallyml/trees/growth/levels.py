@@ -3,11 +3,14 @@
 Each level takes a counting pass, and usually one more to look inside the bins that could hold a better
 threshold. A counting pass also tells the size of each new node, which decides whether it is a leaf,
 *small* (left for a task), or *large* (grown further here).
+
+Shared rows multiply at each split. Where they could pass a bound, the children are *deferred*: left for
+later jobs, a few at a time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,9 +21,9 @@ from tallyml.trees.bins import CATEGORICAL, Bins
 from tallyml.trees.growth.draft import Draft, check_size, leaves
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.passes import Census, CountPass, Lookahead, OpenPass, Wanted
-from tallyml.trees.growth.placement import Route, Step, TreeBlock
+from tallyml.trees.growth.placement import MOST_COPIES, Route, RowsOf, Step, TreeBlock
 from tallyml.trees.growth.question import Question, child_seed, is_to_split
-from tallyml.trees.members import Split
+from tallyml.trees.members import ALL_BRANCHES, Split
 from tallyml.trees.rules import GAP_BRANCH, rules_of
 from tallyml.trees.search.state import new_search
 
@@ -62,6 +65,9 @@ class Levels:
         ]
         self.steps: list[Step] = []
         self.small: list[int] = []
+        self.deferred: dict[int, tuple[Node, range]] = {}
+        """By child: its parent, and all its parent's children."""
+        self._copied_rows = self._may_copy = 0
         self._routes: list[NDArray[np.int32]] = []
         self._neighbours: list[tuple[int, int]] = []
         self._counted = 0
@@ -73,11 +79,11 @@ class Levels:
         self._memory = min(engine.task_memory, engine.memory // 4) // 2
         self._most_tables = max(1, self._memory // (8 * len(bins.upper) * job.policy.n_classes))
 
-    def route_to(self, nodes: Iterable[int]) -> Route:
-        return Route(self.bins, self.rules.n_classes, len(self.nodes), self.steps, list(nodes))
+    def route_to(self, nodes: Iterable[int], bare: Sequence[int] = ()) -> Route:
+        return Route(self.bins, self.rules.n_classes, len(self.nodes), self.steps, list(nodes), bare)
 
     def grow(self) -> Draft:
-        """The top of the tree. Its leaves that are listed in `small` have yet to be grown."""
+        """The top of the tree. Its leaves that are `small` or `deferred` have yet to be grown."""
         waiting = [Open(i, self._every_column) for i, node in enumerate(self.nodes) if node.rows > self.task_rows]
         while waiting or self._counted < len(self.nodes):
             waiting = self._count(waiting)
@@ -98,7 +104,8 @@ class Levels:
         wanted, slot_of = self._tables_wanted(batch)
         lookaheads = self._lookaheads(batch, self._most_tables - len(wanted))
         route = self.route_to(
-            [*range(self._counted, len(self.nodes)), *(node for own in wanted for node in own.nodes), *slot_of]
+            [*range(self._counted, len(self.nodes)), *(node for own in wanted for node in own.nodes), *slot_of],
+            list(self.deferred),
         )
         count = CountPass(
             route,
@@ -125,10 +132,26 @@ class Levels:
 
         by_id = {node.node: node for node in waiting}
         for index, row in enumerate(census.classes[: len(self.nodes) - self._counted], self._counted):
-            if self.nodes[index].counts is None and self._classify(index, row):
+            if index in self.deferred:
+                self.nodes[index].counts, self.nodes[index].rows = row[:-1], int(row[-1])
+            elif self.nodes[index].counts is None and self._classify(index, row):
                 by_id.setdefault(index, Open(index, self._every_column))
+        self._count_shared_rows()
         self._counted = len(self.nodes)
         return [node for index, node in by_id.items() if self.nodes[index].large]
+
+    def _count_shared_rows(self) -> None:
+        """Deferred nodes were counted without the rows that they share. The others' rows were copied."""
+        shared: dict[range, int] = {}
+        for index in range(self._counted, len(self.nodes)):
+            if index in self.deferred:
+                parent, family = self.deferred[index]
+                if family not in shared:
+                    shared[family] = parent.rows - sum(self.nodes[child].rows for child in family)
+                self.nodes[index].rows += shared[family]
+            elif self._may_copy:
+                self._copied_rows += self.nodes[index].rows
+        self._may_copy = 0
 
     def _tables_wanted(self, batch: list[Open]) -> tuple[list[Wanted], dict[int, int]]:
         """A table for each node. An heir's is that of its siblings that have none of their own."""
@@ -219,6 +242,12 @@ class Levels:
             seed = child_seed(facts.seed, branch) if self.rules.max_features else 0
             self.nodes.append(Node(facts.depth + 1, seed, int(rows)))
         check_size(len(self.nodes), self.job.most_nodes)
+        if split.gap_branch == ALL_BRANCHES and weights.sum() < question.search.weight:
+            at_worst = split.n_branches * facts.rows
+            if self._copied_rows + self._may_copy + at_worst > (MOST_COPIES - 1) * self.job.rows:
+                self.deferred |= dict.fromkeys(family, (facts, family))
+                return []
+            self._may_copy += at_worst
         if split.column in parent.ahead:
             counted = zip(family, *parent.ahead[split.column], strict=True)
             return [
@@ -238,9 +267,13 @@ class Levels:
         live = np.array([node.node for node in waiting] + self.small)
         rows = sum(self.nodes[node].rows for node in live)
         forced = self.job.tuning.drop_rows
-        if forced or (forced is None and not self.blocks.resident and 2 * rows < self._stored_rows):
+        pays = not self.blocks.resident and 2 * rows < self._stored_rows
+        if (pays if forced is None else forced) and not self.deferred:
             self._stale += [self.blocks] * (self.blocks is not self._given)
-            self.blocks, self._stored_rows = self.blocks.map(_Live(self.route_to(live), live)).cache(), rows
+            self.blocks, self._stored_rows = (
+                self.blocks.map(RowsOf(self.route_to(live), live, live, len(self.steps))).cache(),
+                rows,
+            )
 
     @property
     def _activity(self) -> str:
@@ -259,14 +292,3 @@ class Levels:
             branches.append(split.branch_of[own])
         top.route_code, top.route_branch = np.concatenate(codes), np.concatenate(branches)
         return top
-
-
-@dataclass
-class _Live:
-    route: Route
-    nodes: Integers
-
-    def __call__(self, rows: TreeBlock) -> TreeBlock:
-        live = self.route.place(rows).pick(self.nodes, self.nodes).copy(coded=True)
-        live.splits_done = len(self.route.steps)
-        return live

@@ -22,6 +22,8 @@ from tallyml.trees.bins import Bins, Ranges
 from tallyml.trees.members import Members, Split, lend_scratch, members_of, partition, with_shared
 
 Integers = NDArray[np.int64]
+MOST_COPIES = 6
+"""Shared rows are copied to every branch. A placement holds at most about so many times its block's rows."""
 NO_NEIGHBOURS = np.array([LOWEST, HIGHEST])
 
 
@@ -39,7 +41,8 @@ class TreeBlock:
 
     @property
     def nbytes(self) -> int:
-        return self.block.nbytes + (0 if self.codes is None else self.codes.nbytes) + 16 * self.block.rows
+        placing = 16 if self.block.weights is None else 12 * MOST_COPIES
+        return self.block.nbytes + (0 if self.codes is None else self.codes.nbytes) + placing * self.block.rows
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "placement": None}
@@ -75,8 +78,15 @@ class Route:
     """The tree so far, as tasks need it. Rows take only the steps on the way to the `wanted` nodes, or all."""
 
     def __init__(
-        self, bins: Bins, n_classes: int, n_nodes: int, steps: Sequence[Step], wanted: Iterable[int] | None = None
+        self,
+        bins: Bins,
+        n_classes: int,
+        n_nodes: int,
+        steps: Sequence[Step],
+        wanted: Iterable[int] | None = None,
+        bare: Sequence[int] = (),
     ) -> None:
+        """`bare` nodes get their own rows, and no pieces of shared ones."""
         self.bins, self.n_classes, self.n_nodes, self.steps = bins, n_classes, n_nodes, tuple(steps)
         splits = [step.split for step in steps]
         self.flat = Steps(
@@ -92,6 +102,8 @@ class Route:
         for index, (node, first, split) in reversed(list(enumerate(steps))):
             self.flat.wanted[index] = on_the_way[first : first + split.n_branches].any()
             on_the_way[node] |= self.flat.wanted[index] > 0
+        self.gets_pieces = on_the_way
+        self.gets_pieces[list(bare)] = False
 
     def place(self, rows: TreeBlock) -> Placement:
         placement = rows.placement or Placement(rows, self)
@@ -131,7 +143,7 @@ class Placement:
             index := _advance(self.members, route.flat, scratch, self.start, self.stop, self.taken, self.neighbours)
         ) >= 0:
             _, first, split = route.steps[index]
-            self._share(first, split, *self.members.edge[split.n_branches : split.n_branches + 2])
+            self._share(first, split, route.gets_pieces, *self.members.edge[split.n_branches : split.n_branches + 2])
         lend_scratch(self.members, 0)
 
     def partition(self, node: int, split: Split) -> NDArray[np.int64]:
@@ -141,12 +153,14 @@ class Placement:
         lend_scratch(self.members, 0)
         return self.members.edge[: split.n_branches + 2]
 
-    def _share(self, first: int, split: Split, shared_start: int, shared_stop: int) -> None:
+    def _share(
+        self, first: int, split: Split, gets_pieces: NDArray[np.bool_], shared_start: int, shared_stop: int
+    ) -> None:
         passed = np.concatenate([[0], np.cumsum(split.weight[: split.n_branches])])
-        fractions = passed / passed[-1]
+        fractions, branches = passed / passed[-1], np.flatnonzero(gets_pieces[first : first + split.n_branches])
         known = shared_start - self.start[first]
-        self.members.enlarge(self.used + known + split.n_branches * (shared_stop - shared_start), "row", "weight")
-        for branch, child in enumerate(range(first, first + split.n_branches)):
+        self.members.enlarge(self.used + known + len(branches) * (shared_stop - shared_start), "row", "weight")
+        for branch, child in zip(branches.tolist(), (first + branches).tolist(), strict=True):
             start, stop, before, upto = self.start[child], self.stop[child], fractions[branch], fractions[branch + 1]
             end = _with_shared(self.members, start, stop, shared_start, shared_stop, before, upto, self.used)
             self.start[child], self.stop[child], self.used = self.used, end, end
@@ -241,3 +255,29 @@ def _with_shared(
     to: int,
 ) -> int:
     return with_shared(members, start, stop, shared_start, shared_stop, before, upto, to)
+
+
+@dataclass
+class RowsOf:
+    """Makes a block of just the rows of some nodes, by which they are then known as `names`."""
+
+    route: Route
+    nodes: Integers
+    names: Integers | None
+    splits_done: int = 0
+
+    def __call__(self, rows: TreeBlock) -> TreeBlock:
+        picked = self.route.place(replace(rows)).pick(self.nodes, self.names).copy(coded=True)
+        picked.splits_done = self.splits_done
+        return picked
+
+
+def in_batches(sizes: Sequence[int], most: int) -> list[slice]:
+    """Runs of items whose sizes add up to no more than `most`, or of one item."""
+    batches, first, held = [], 0, 0
+    for index, size in enumerate(sizes):
+        if index > first and held + size > most:
+            batches.append(slice(first, index))
+            first, held = index, 0
+        held += size
+    return batches + [slice(first, len(sizes))] * (first < len(sizes))

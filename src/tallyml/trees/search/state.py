@@ -143,10 +143,10 @@ def begin(search: Search, rows: int, depth: int) -> bool:
         return False
     if rules.criterion == C45 and (weight - most) * rules.scale < EPSILON:
         return False
-    if search.own_cost < rules.least_subtree:  # No code is shorter than the cost, so only then is it worth a look.
+    if search.own_cost < rules.least_subtree:  # A code is hardly ever shorter than the cost.
         longest = 0.0
         for prior in range(N_PRIORS):
-            longest = max(longest, label_length(search.totals, rules.n_classes, rules.scale, prior))
+            longest = max(longest, label_length(search.totals, rules.n_classes, rules.evidence, prior))
         if longest <= rules.least_subtree:
             return False
     return depth == 0 or rules.purity >= 1 or most < (rules.purity - TIE) * weight

@@ -5,14 +5,13 @@ al., 1984). For more, the search tries that order for each of the commonest clas
 categories across while that helps.
 """
 
-import math
-
 import numpy as np
 
 from tallyml.base.intrinsics import bits_of
 from tallyml.base.jit import as_int, inline, step
 from tallyml.base.struct import I64
 from tallyml.data.keys import HIGHEST
+from tallyml.trees.description import subset_price
 from tallyml.trees.rules import phi
 from tallyml.trees.search.sorting import sort
 from tallyml.trees.search.state import Search, bin_weight, offer
@@ -25,13 +24,15 @@ MOST_SWEEPS = 4
 def offer_subset(search: Search, counts: I64, size: int, gaps: int) -> None:
     cost = best_subset(search, counts, size, gaps)
     if cost < np.inf:
-        # Each category beyond the second doubles the subsets to pick from, and luck is worth less than that.
-        offer(search, cost + (size + (gaps > 0) - 2) * math.log(2), HIGHEST, search.weight, size, 0.0)
+        offer(search, cost, HIGHEST, search.weight, size, 0.0)
 
 
 @step
 def best_subset(search: Search, counts: I64, size: int, gaps: int) -> float:
-    """Set `side_of` for the bins in `search.groups`, then for gaps. The first is on side 0. Returns the cost."""
+    """Set `side_of` for the bins in `search.groups`, then for gaps. The first is on side 0.
+
+    Returns its cost with its price, which is more than luck can gain from the freedom to choose it.
+    """
     search.groups[size] = search.bins.start[search.column + 1] - 1
     size += gaps > 0
     best, classes = np.inf, search.n_present
@@ -80,6 +81,8 @@ def _best_prefix(search: Search, counts: I64, size: int, label: int, best: float
     _empty_left(search)
     for i in range(size - 1):
         cost = _move(search, counts, as_int(sorter.index[i]), as_int(1))
+        if cost < best:
+            cost += subset_price(size, i + 1)
         if cost < best - search.slack:
             best, length = cost, i + 1
     for i in range(size if length else 0):
@@ -90,15 +93,19 @@ def _best_prefix(search: Search, counts: I64, size: int, label: int, best: float
 @step
 def _improve(search: Search, counts: I64, size: int, best: float) -> float:
     _empty_left(search)
+    on_left = 0
     for g in range(size):
         _move(search, counts, g, 1 - as_int(search.side_of[g]))
+        on_left += 1 - as_int(search.side_of[g])
     for _ in range(MOST_SWEEPS):
         before = best
         for g in range(size):
             sign = 1 if search.side_of[g] else -1
             cost = _move(search, counts, g, sign)
+            if cost < best:
+                cost += subset_price(size, on_left + sign)
             if cost < best - search.slack:
-                best, search.side_of[g] = cost, sign < 0
+                best, search.side_of[g], on_left = cost, sign < 0, on_left + sign
             else:
                 _move(search, counts, g, -sign)
         if best == before:
