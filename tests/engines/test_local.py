@@ -80,6 +80,7 @@ def test_every_learner_predicts_the_same_from_a_file_under_a_memory_limit(estima
     queries = {"x0": np.linspace(-2, 2, 50), "x1": list("rg") * 25, "x2": [0.5, None] * 25}
     expected = estimator(**params).fit(parquet, "x3").predict_proba(queries)
     limited = estimator(**params, memory_limit="2MB").fit(parquet, "x3")
+    assert limited.score(queries | {"x3": [1] * 50}, "x3") == limited.predict(queries).mean()
     assert limited.predict_proba(queries) == pytest.approx(expected, rel=1e-10)
 
 

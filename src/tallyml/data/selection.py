@@ -64,7 +64,7 @@ class Usable:
         absent = unlabelled.copy()
         if self.weightless_classes.categories:
             absent |= self.weightless_classes.codes(labels, np.int32) >= 0
-        batch = replace(batch, weights=self._weights(batch))
+        batch = replace(batch, weights=self.weights(batch))
         if batch.weights is not None:
             wrong = ~((batch.weights >= 0) & np.isfinite(batch.weights) | absent)
             if wrong.any():
@@ -80,10 +80,10 @@ class Usable:
         return batch, labels, count
 
     def unlabelled(self, batch: Batch) -> NDArray[np.bool_]:
-        weights = self._weights(batch)
+        weights = self.weights(batch)
         return self.layout.cells(batch, self.target).gaps() & (True if weights is None else weights != 0)
 
-    def _weights(self, batch: Batch) -> NDArray[np.float64] | None:
+    def weights(self, batch: Batch) -> NDArray[np.float64] | None:
         if self.weight_column is None:
             return batch.weights
         cells = self.layout.cells(batch, self.weight_column)

@@ -19,7 +19,7 @@ from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Label, Schema
 from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import Vocabulary, spell
+from tallyml.data.vocabulary import MISSING, Vocabulary, spell
 from tallyml.engines.base import Blocks
 from tallyml.models.sources import engine_for
 
@@ -98,14 +98,25 @@ def accuracy(
     [target], weights = table.find([target], "target column"), table.find([weight] if weight else [], "weight column")
     usable = Usable(Layout(table), target, weights[0] if weights else None, Vocabulary([]))
 
-    def tally(read: Batch) -> NDArray[np.float64]:
-        batch, labels, _ = usable(read)
-        counted = np.ones(batch.rows) if batch.weights is None else batch.weights
-        return np.array([counted[scorer(batch).scores.classes == classes.codes(labels, np.int32)].sum(), counted.sum()])
+    def truth(batch: Batch) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        codes, own = classes.codes(usable.layout.cells(batch, target), np.int32), usable.weights(batch)
+        return codes, np.where(codes == MISSING, 0.0, 1.0 if own is None else own)
+
+    def tally(
+        predicted: NDArray[np.int32], codes: NDArray[np.int32], counted: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        return np.array([counted[predicted == codes].sum(), counted.sum()])
 
     wanted = scorer.wanted | {target: Kind.CATEGORICAL} | dict.fromkeys(weights, Kind.NUMERIC)
     with engine_for(table, threads, memory) as engine:
-        totals = table.scan(engine, wanted).reduce(tally, np.add, "Scoring")
+        batches = table.scan(engine, wanted)
+        if not scorer.model.searches:
+            totals = batches.reduce(lambda batch: tally(scorer(batch).scores.classes, *truth(batch)), np.add, "Scoring")
+        elif truths := list(batches.map(truth).stream("Scoring")):  # A search cuts the batches anew.
+            predicted = np.concatenate([scored.scores.classes for scored in scorer.all_of(batches)])
+            totals = tally(predicted, *map(np.concatenate, zip(*truths, strict=True)))
+        else:
+            totals = None
     if totals is None or not totals[1]:
         raise TallyError(f"No row has a value for the target {target!r}, so there is nothing to score.")
     return float(totals[0] / totals[1])
