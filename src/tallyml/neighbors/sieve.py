@@ -155,16 +155,16 @@ def _coordinates(axes: Axes, matrix: NDArray[Any], rows: NDArray[np.int64], lane
     room = np.zeros(math.prod(shape) + 16, np.float32)
     coordinates = room[-room.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)  # On a cache line.
     squares, sizes = np.zeros((2, shape[0] * lanes))
-    _place(axes, matrix, rows, coordinates, squares, sizes)
+    _place(axes, matrix, rows, lanes, coordinates.ravel(), squares, sizes)
     return coordinates, squares, sizes
 
 
 @kernel
-def _place(axes: Axes, matrix: NDArray[Any], rows: I64, out: NDArray[np.float32], squares: F64, sizes: F64) -> None:
-    lanes, complete, numbers, manhattan = out.shape[2], axes.complete, axes.numbers, axes.manhattan
+def _place(axes: Axes, matrix: NDArray[Any], rows: I64, lanes: int, out: F32, squares: F64, sizes: F64) -> None:
+    complete, numbers, manhattan = axes.complete, axes.numbers, axes.manhattan
     column, low_bits, centre, factor = axes.column, axes.low_bits, axes.centre, axes.factor
     for i in range(len(rows)):
-        row, own = offset(matrix[rows[i]], 0), offset(out[i // lanes], i % lanes)
+        row, own = offset(matrix[rows[i]], 0), offset(out, (i - i % lanes) * axes.width + i % lanes)
         square = size = 0.0
         for axis in range(numbers):
             value = row[column[axis]]

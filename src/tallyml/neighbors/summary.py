@@ -31,7 +31,7 @@ def row_hashes(rows: Rows) -> NDArray[np.uint64]:
 
 @inline
 def _hash(value: float, salt: Any) -> Any:
-    bits = np.uint64(bits_of(value) if value == value else -1)
+    bits = np.uint64(np.int64(bits_of(value) if value == value else -1))
     return _scramble(bits ^ salt) if value != 0 else np.uint64(0)
 
 
