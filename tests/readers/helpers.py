@@ -7,8 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from tallyml.data.batch import Dates, Labels, Numbers
+from tallyml.data.dataset import Roles
 from tallyml.data.readers import read_table
 from tallyml.engines.local import LocalEngine
+from tallyml.models import file as model_file
+from tallyml.models.prediction import Scorer
+from tallyml.models.registry import LEARNERS
+from tallyml.models.training import train
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -73,6 +78,19 @@ def columns_of(table, wanted=None, engine=None):
 
 def read(source, wanted=None, block=2**20, **options):
     return columns_of(read_table(source, **options), wanted, ClusterLike(block))
+
+
+def fitted(source, **options):
+    """A tree that has learned `y` by heart, and has been saved and loaded."""
+    trained = train(LEARNERS["mrid4"].params(purity=1), read_table(source, **options), Roles("y"), 1, None)
+    return model_file.from_bytes(model_file.to_bytes(trained), "model").model
+
+
+def predicted(model, source, block=2**20, **options):
+    table = read_table(source, **options)
+    scorer = Scorer(model, table, False)
+    batches = batches_of(scorer.as_trained(table), scorer.wanted, engine=ClusterLike(block))
+    return [model.schema.classes[code] for batch in batches for code in scorer(batch).scores.classes]
 
 
 def day(*parts):

@@ -207,3 +207,33 @@ def test_generated_tables_round_trip_through_many_parts(file, seed):
     trimmed = [[cell.strip() if isinstance(cell, str) else cell for cell in row] for row in rows]
     assert found == dict(zip(names, map(list, zip(*trimmed, strict=True)), strict=True))
     assert engine.parts > 1
+
+
+@pytest.mark.parametrize("above", [1, 3000])
+def test_stray_quotes_that_join_rows_get_a_notice(file, above):
+    path = file("n,size,y\n" + "1,a,b\n" * above + '2,"big,b\n3,small,b\n4,5",b\n')
+    with pytest.warns(Notice, match=f"line {above + 2:,}: quote marks join"):
+        assert read(path, block=2**12)["n"] == [1] * above + [2]
+    assert read(path, format="tsv", separator=",")["n"] == [1] * above + [2, 3, 4]
+
+
+@pytest.mark.parametrize("row", ["red,a", "1,2"])
+def test_a_second_header_is_refused(file, row):
+    with pytest.raises(TallyError, match="line 302 repeats the header"):
+        read(file("x,y\n" + f"{row}\n" * 300 + f"\ufeffx,y\n{row}\n"))
+
+
+@pytest.mark.parametrize(
+    "text", ['"u" "y"\n"1" 5.1 "a"\n"2" 4.9 "b"\n"3" 4 "b"\n', "u,v,y\n1,5.1,3,a\n2,4.9,2,b\n3,4.9,2,b\n"]
+)
+def test_a_header_without_the_row_names_of_r_is_explained(file, text):
+    with pytest.raises(TallyError, match=r"row\.names=FALSE"):
+        read(file(text))
+
+
+@pytest.mark.parametrize("whole", [0, 1, 300])
+def test_one_column_with_decimal_commas_is_explained(file, whole):
+    path = file("x\n" + "7\n" * whole + "1,5\n2,5\n")
+    with pytest.raises(TallyError, match="give --decimal ','"):
+        read(path)
+    assert read(path, decimal=",") == {"x": [7] * whole + [1.5, 2.5]}

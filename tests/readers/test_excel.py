@@ -1,10 +1,13 @@
 import datetime
+import subprocess
+import sys
 
 import pytest
 import xlsxwriter
 
 from tallyml.base.errors import Notice, TallyError
-from tests.readers.helpers import day, read
+from tallyml.data.readers import read_table
+from tests.readers.helpers import batches_of, day, fitted, predicted, read
 
 
 @pytest.fixture
@@ -45,6 +48,34 @@ def test_cells_keep_their_values_below_a_title(book):
 def test_a_decimal_comma_applies_to_text_only(book):
     path = book(data=[["number", "text"], [1.234, "1.234"]])
     assert read(path, decimal=",") == {"number": [1.234], "text": [1234]}
+
+
+@pytest.mark.parametrize(("word", "value"), [("-", None), ("n/a", None), ("8,5", 8.5)])
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_keep_their_values_beside_text(book, word, value, decimal):
+    path = book(data=[["x", "z"], [1.234, "1,5"], [2.345, "1.234"], [word, "1,5"], [900, "1,5"]])
+    assert read(path, decimal=decimal) == {"x": [1.234, 2.345, value, 900], "z": [1.5, 1234, 1.5, 1.5]}
+    assert batches_of(read_table(path), keep=["x"])[0].kept["x"].to_list() == ["1.234", "2.345", word, "900"]
+
+
+def test_text_and_a_number_that_look_alike_stay_apart(book):
+    assert read(book(data=[["x"], [1.234], ["1.234"]]), decimal=",") == {"x": [1.234, 1234]}
+
+
+def test_a_time_of_day_is_no_date(book):
+    path = book(data=[["x", "y"], [datetime.time(8, 30), 1], [datetime.time(17), 2]])
+    assert read(path)["x"] == ["08:30:00", "17:00:00"]
+
+
+def test_an_empty_column_prints_nothing(book):
+    code = f"import tallyml; tallyml.read_table({str(book(data=[['a', 'b'], [1, None], [2, None]]))!r})"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
+
+
+def test_empty_rows_and_rows_of_known_words_get_a_prediction(book, file):
+    model = fitted(file("u,v,y\nunk,unk,a\n0,0,b\n9,9,c\n9,9,c\n"), missing="unk")
+    path = book(data=[["u", "v"], ["unk", "unk"], [0, 0.5], [], [9, 9]])
+    assert predicted(model, path) == ["a", "b", "a", "c"]
 
 
 def test_a_stray_word_is_named_by_sheet_and_row(book):

@@ -6,9 +6,11 @@ import io
 import polars as pl
 import pytest
 
-from tallyml.base.errors import TallyError
+from tallyml.base.errors import Notice, TallyError
+from tallyml.cli.main import run
+from tallyml.cli.options import target_of
 from tallyml.data.readers import read_table
-from tests.readers.helpers import read
+from tests.readers.helpers import fitted, predicted, read
 
 
 def test_files_go_in_sorted_order_and_columns_by_name(file, tmp_path):
@@ -115,3 +117,42 @@ def test_objects_are_read_like_files(bucket):
         read("s3://tables/text")
     with pytest.raises(TallyError, match="no data file at s3://tables/absent"):
         read("s3://tables/absent")
+
+
+def test_each_separator_has_its_own_decimal_mark(file):
+    file("x,y\n1.200,a\n0.5,a\n", "data/a.csv")
+    folder = file("x;y\n800,5;b\n1.200;b\n", "data/b.csv").parent
+    assert read(folder)["x"] == [1.2, 0.5, 800.5, 1200]
+    file("x,y\n1.200,a\n", "data/a.csv")
+    assert read(folder)["x"] == [1.2, 800.5, 1200]
+    assert predicted(fitted(folder), folder) == ["a", "b", "b"]
+
+
+def test_data_may_be_named_like_documentation(file):
+    file("x\n1\n", "data/license_holders.csv")
+    file("Some prose.", "data/LICENSE.txt")
+    file("x\n3\n", "data/_old.csv")
+    folder = file("x\n2\n", "data/readme_views.txt").parent
+    with pytest.warns(Notice, match="Passed over") as notices:
+        assert read(folder) == read(folder / "*") == {"x": [1]}
+    assert "_old.csv" in str(notices[0].message)
+    assert "LICENSE" not in str(notices[0].message)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_default_target_is_no_partition_index_or_ignored_column(tmp_path, suffix):
+    (tmp_path / "year=2024").mkdir()
+    frame = pl.DataFrame({"x": [1], "y": [2], "note": [3], "__index_level_0__": [4]})
+    getattr(frame, f"write_{suffix}")(tmp_path / "year=2024" / f"a.{suffix}")
+    with pytest.warns(Notice, match="'y'"):
+        assert target_of(read_table(tmp_path, ignore="note"), None) == "y"
+
+
+@pytest.mark.parametrize("source", ["data", "data/*.csv"])
+def test_an_output_may_not_replace_a_file_of_a_folder(file, tmp_path, capsys, source):
+    path, model = file("x,y\n1,a\n2,b\n", "data/a.csv"), str(tmp_path / "m.tally")
+    assert run(["train", str(path), "-o", model]) == 0
+    for command in (["train"], ["predict", model]):
+        assert run([*command, str(tmp_path / source), "-o", str(path)]) != 0
+        assert "would replace an input" in " ".join(capsys.readouterr().err.split())
+    assert path.read_text() == "x,y\n1,a\n2,b\n"

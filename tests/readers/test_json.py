@@ -46,3 +46,11 @@ def test_nested_values_are_left_out(file):
 def test_a_wrong_line_is_named(file, line, message):
     with pytest.raises(TallyError, match="line 202" + message):
         read(file('{"a": 1}\n' * 200 + f"\n{line}\n", "a.jsonl"))
+
+
+@pytest.mark.parametrize("array", [False, True])
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_numbers_keep_their_values_beside_strings(file, array, decimal):
+    rows = [f'{{"x": {x}, "z": "1,5"}}' for x in ("1.234", '"n/a"', "900", '"8,5"', '"1.234"')]
+    path = file(f"[{','.join(rows)}]" if array else "\n".join(rows), "a.json")
+    assert read(path, decimal=decimal) == {"x": [1.234, None, 900, 8.5, 1234], "z": [1.5] * 5}

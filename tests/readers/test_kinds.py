@@ -5,7 +5,7 @@ import pytest
 from tallyml.base.errors import Notice, TallyError
 from tallyml.data.batch import Kind
 from tallyml.data.readers import read_table
-from tests.readers.helpers import ClusterLike, columns_of, day, read
+from tests.readers.helpers import ClusterLike, columns_of, day, fitted, read
 
 ROWS = 3000
 PLACES = [0, 5, 1500, ROWS - 1]
@@ -166,3 +166,23 @@ def test_text_is_parsed_once(file):
         batches = table.scan(inferred, {"n": None, "word": None})
         file("")
         assert batches.reduce(lambda batch: batch.rows, int.__add__, "") == ROWS + 1
+
+
+def test_percentages_and_plain_numbers_do_not_mix(column):
+    for place in PLACES:
+        with pytest.raises(TallyError, match="mixes percentages with plain numbers"):
+            column(with_one("20", "10%", place))
+    assert column(["10%", "NA", ""]) == [0.1, None, None]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_classes_with_zeros_in_front_stay_apart(file, place):
+    path = file("x,y\n" + "".join(f"1,{label}\n" for label in with_one("1", "01", place)))
+    assert fitted(path).schema.classes == ["01", "1"]
+    assert fitted(file("x,y\n1,0\n2,10\n")).schema.classes == [0, 10]
+
+
+def test_many_other_words_are_not_taken_for_gaps(column):
+    with pytest.warns(Notice, match="mostly numbers") as notices:
+        column([*map(str, range(20)), *(f"PC {number}" for number in range(9))])
+    assert "--missing" not in str(notices[0].message)

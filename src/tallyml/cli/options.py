@@ -87,8 +87,10 @@ def target_of(table: "Table", given: str | None) -> str:
         return given
     if table.target is not None:
         return table.target
-    notify(f"The target is the last column, {table.names[-1]!r}. --target chooses another.")
-    return table.names[-1]
+    last = table.last_column()
+    which = "the last column" if last == table.names[-1] else "the last column that is not ignored or a partition"
+    notify(f"The target is {which}, {last!r}. --target chooses another.")
+    return last
 
 
 def _flag(parameter: Field[Any], spec: Spec) -> Any:

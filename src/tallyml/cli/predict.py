@@ -38,6 +38,7 @@ def predict(
     from tallyml.models import calls, file, prediction
 
     fitted, table = file.load(model), reading.open(data)
+    check_output(output, table.paths)
     if output is None and sys.stdout.isatty():
         progress.listener.set(None)  # A bar would be drawn among the rows.
     kept = list(dict.fromkeys(columns_in(table, keep)))

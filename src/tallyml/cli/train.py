@@ -47,6 +47,7 @@ def train(
     check_output(output, data)
     started = time.perf_counter()
     table = reading.open(data)
+    check_output(output, table.paths)
     from tallyml.data.dataset import Roles
     from tallyml.models import advice, file, training
 

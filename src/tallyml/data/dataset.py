@@ -99,6 +99,7 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         classes,
         table.named,
         table.names.index(target),
+        survey.conventions,
     )
     _report_left_out(survey, target)
     features = [finding for finding in survey.findings if not finding.left_out]

@@ -24,7 +24,7 @@ from tallyml.data.batch import (
 from tallyml.data.block import Block, Domain
 from tallyml.data.schema import Column
 from tallyml.data.selection import Layout
-from tallyml.data.vocabulary import MISSING, UNSEEN, Vocabulary, spell
+from tallyml.data.vocabulary import MISSING, NUMBER, UNSEEN, Vocabulary, spell
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?")
 LARGEST_INT64_FLOAT = float(2**63 - 1024)
@@ -37,8 +37,13 @@ class Encoder:
         names: Sequence[str],
         layout: Layout,
         storage: Sequence[np.dtype[Any] | None] | None = None,
+        missing: Sequence[str] = (),
     ) -> None:
-        """`names` are the table's for the `columns`. With `storage`, all blocks use the same types."""
+        """`names` are the table's for the `columns`. With `storage`, all blocks use the same types.
+
+        The values in `missing` become gaps.
+        """
+        self.missing = missing
         self.columns, self.names, self.layout, self.storage = columns, names, layout, storage
         self.vocabularies = {i: Vocabulary(c.categories) for i, c in enumerate(columns) if c.kind == Kind.CATEGORICAL}
         self.domains = np.array([column.wide_integer for column in columns], np.uint8)
@@ -60,6 +65,8 @@ class Encoder:
 
     def _dense(self, batch: Batch, index: int) -> NDArray[Any]:
         column, cells = self.columns[index], self.layout.cells(batch, self.names[index])
+        if self.missing:
+            cells = _with_gaps(cells, self.missing)
         if column.kind == Kind.CATEGORICAL:
             return self.vocabularies[index].codes(cells, narrowest_integer(UNSEEN, len(column.categories)))
         values = _dates(cells, column) if column.kind == Kind.DATE else _numbers(cells, column).values
@@ -75,6 +82,8 @@ class Encoder:
         """Whether a sparse matrix holds a column just as the block must."""
         name, column = self.names[index], self.columns[index]
         declared = [spell(value) for value in self.layout.declared.get(name, ())]
+        if set(declared) & set(self.missing):
+            return False
         return name in self.layout.position and column.kind != Kind.DATE and declared == column.categories
 
     def _sparse(self, batch: Batch) -> Any:
@@ -94,7 +103,26 @@ class Encoder:
                 values[(values == MISSING) & (index in self.vocabularies)] = np.nan
                 parts.append(csr_array(values[:, None]))
             matrix = hstack(parts, format="csr")[:, np.argsort(np.concatenate([staying, moved]))]
+        if self.missing:
+            marked = _marked(matrix.data, self.missing) & (self.domains[matrix.indices] != Domain.CODE)
+            matrix = csr_array((np.where(marked, np.nan, matrix.data), matrix.indices, matrix.indptr), matrix.shape)
         return matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+
+
+def _marked(values: NDArray[Any], missing: Sequence[str]) -> NDArray[np.bool_]:
+    marks = [float(text) for text in missing if NUMBER.fullmatch(text)]
+    return np.isin(values, np.array(marks, values.dtype if values.dtype.kind == "f" else np.float64))
+
+
+def _with_gaps(cells: Cells, missing: Sequence[str]) -> Cells:
+    if isinstance(cells, Labels):
+        marked = np.array([spell(value).strip() in missing for value in cells.listed()] + [False])
+        return Labels(np.where(marked[cells.codes], np.int8(MISSING), cells.codes), cells.values)
+    if isinstance(cells, Dates):
+        return cells
+    gap = np.nan if cells.values.dtype.kind == "f" else np.int64(GAP)
+    values = cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.int64)
+    return Numbers(np.where(_marked(values, missing), gap, values))
 
 
 def _numbers(cells: Cells, column: Column) -> Numbers:
@@ -149,7 +177,7 @@ def _date(text: str, unit: str) -> int:
 
 def _number(text: str, wide: bool) -> float:
     number = float(text)
-    if wide and text.lstrip("-").isdigit() and abs(int(text)) < 2**63:
+    if wide and text.lstrip("-+").isdigit() and abs(int(text)) < 2**63:
         return int(text)
     return _as_integers(np.array([number])).item() if wide else number
 

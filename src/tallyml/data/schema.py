@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,28 @@ class Column:
         return column
 
 
+WAYS = {Kind.NUMERIC: ("decimal point", "decimal comma"), Kind.DATE: ("day first", "month first")}
+
+
+@dataclass
+class Conventions:
+    """How files were read, so that later input is read alike."""
+
+    missing: list[str] = field(default_factory=list)
+    date_format: str | None = None
+    ways: dict[str, str] = field(default_factory=dict)
+    """One of `WAYS` for each column whose way is known."""
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Conventions:
+        found = cls(**saved)
+        if not all(isinstance(text, str) for text in [*found.missing, found.date_format or ""]):
+            raise ValueError("gap markers and date formats must be text")
+        if not set(found.ways.values()) <= {way for ways in WAYS.values() for way in ways}:
+            raise ValueError("unknown way to read a column")
+        return found
+
+
 @dataclass
 class Schema:
     columns: list[Column]
@@ -45,6 +67,8 @@ class Schema:
     named: bool = True
     target_position: int | None = None
     """Where the target stood among the columns, if it was one of them."""
+    conventions: Conventions = field(default_factory=Conventions, compare=False)
+    """No part of what was learned: a file and a frame of the same values give one model."""
 
     @cached_property
     def features(self) -> list[Column]:
@@ -52,12 +76,15 @@ class Schema:
         return [column for column in self.columns if column.kind != Kind.IGNORED]
 
     def to_json(self) -> dict[str, Any]:
-        saved = {f.name: getattr(self, f.name) for f in fields(self)}
+        saved = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "conventions"}
+        if self.conventions != Conventions():
+            saved["conventions"] = asdict(self.conventions)
         return {**saved, "columns": [column.to_json() for column in self.columns]}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Schema:
         schema = cls(**{**saved, "columns": [Column.from_json(column) for column in saved["columns"]]})
+        schema.conventions = Conventions.from_json(saved.get("conventions", {}))
         if len({type(label) for label in schema.classes}) != 1 or not isinstance(schema.classes[0], Label):
             raise ValueError("classes must be of one plain type")
         return schema

@@ -44,7 +44,9 @@ class Survey:
             )
 
         wanted = {name: Kind.CATEGORICAL if name in self.categorical else None for name in names}
-        self.batches = table.scan(engine, wanted | dict.fromkeys(roles if counted is None else [counted]))
+        scanned = table.for_training(usable.target if usable else counted)
+        self.batches = scanned.scan(engine, wanted | dict.fromkeys(roles if counted is None else [counted]))
+        self.conventions = scanned.conventions
         recoded = self.categorical - set(table.declared)
         single = [name for name in names if name not in self.layout.position or name in recoded]
         profiler = Profiler(

@@ -10,7 +10,10 @@ from typing import Any
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.batch import Batch, Kind
+from tallyml.data.schema import Column, Conventions
 from tallyml.engines.base import Blocks, Engine
+
+PANDAS_INDEX = "__index_level_"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -37,6 +40,12 @@ class Table(ABC):
     """Whether values that differ only in letter case are one category."""
     reading: dict[str, Any] | None = None
     """For files, the arguments with which `read_table` finds them again from any folder. No credentials."""
+    conventions: Conventions = field(default_factory=Conventions)
+    """How its files are read. Scanning the table that `for_training` gives fills in the ways."""
+    paths: list[str] = field(default_factory=list)
+    """The files on this machine's disk that it is read from."""
+    partitions: list[str] = field(default_factory=list)
+    """The columns that come from the names of folders."""
     spark: Any = None
     """The Spark session on which to read, if any."""
 
@@ -48,6 +57,20 @@ class Table(ABC):
         infer the kind from all rows, so that it is the same in every batch. Typed input comes as it is.
         The caller makes two passes if any kind is None, so then the blocks come cached if reading is costly.
         """
+
+    def for_training(self, target: str | None) -> Table:
+        """The table as it must be scanned to learn the column `target`."""
+        return self
+
+    def for_prediction(self, features: Mapping[str, Column], trained: Conventions) -> Table:
+        """The table as it must be scanned for a model, whose `features` are given by this table's names."""
+        return self
+
+    def last_column(self) -> str:
+        """The last that could be a target: not ignored, not a partition, and not an index that pandas stored."""
+        unfit = {*self.ignored, *self.partitions}
+        fit = (name for name in reversed(self.names) if name not in unfit and not name.startswith(PANDAS_INDEX))
+        return next(fit, self.names[-1])
 
     def find(self, names: Iterable[str], role: str = "column") -> list[str]:
         """This table's spelling of each name: exact, or else but for letter case and surrounding spaces."""

@@ -140,7 +140,7 @@ def nearest(
         queries = None
         if table is not None:
             scorer = Scorer(model, table, False)
-            queries = table.scan(engine, scorer.wanted).map(partial(asked, voting, scorer.encoder))
+            queries = scorer.as_trained(table).scan(engine, scorer.wanted).map(partial(asked, voting, scorer.encoder))
         parts = list(join(model, engine, queries, search, k, lambda _, found: (voting.distances(found), found.rows)))
     distances, rows = zip((np.zeros((0, k)), np.zeros((0, k), np.int64)), *parts, strict=True)
     return np.concatenate(distances), np.concatenate(rows)

@@ -37,8 +37,16 @@ class Scorer:
     def __init__(self, model: Model, table: Table, probabilities: bool) -> None:
         self.model, self.probabilities = model, probabilities
         names, used = _feature_names(model.schema, table), model.used.tolist()
-        self.encoder = Encoder([model.schema.features[i] for i in used], [names[i] for i in used], Layout(table))
+        features, trained = model.schema.features, model.schema.conventions
+        self.features = dict(zip(names, features, strict=True))
+        self.encoder = Encoder(
+            [features[i] for i in used], [names[i] for i in used], Layout(table), missing=trained.missing
+        )
         self.wanted = {name: column.kind for name, column in zip(self.encoder.names, self.encoder.columns, strict=True)}
+
+    def as_trained(self, table: Table) -> Table:
+        """The table, set to be read as the model's own was."""
+        return table.for_prediction(self.features, self.model.schema.conventions)
 
     def __call__(self, batch: Batch) -> Scored:
         block = self.encoder(batch)
@@ -81,7 +89,7 @@ def predict(
     scorer = Scorer(model, table, probabilities)
     unseen: Counter[str] = Counter()
     with engine_for(table, threads, memory) as engine:
-        for scored in scorer.all_of(table.scan(engine, scorer.wanted, table.find(keep))):
+        for scored in scorer.all_of(scorer.as_trained(table).scan(engine, scorer.wanted, table.find(keep))):
             unseen.update(scored.unseen)
             yield scored
     if unseen := +unseen:
@@ -109,7 +117,7 @@ def accuracy(
 
     wanted = scorer.wanted | {target: Kind.CATEGORICAL} | dict.fromkeys(weights, Kind.NUMERIC)
     with engine_for(table, threads, memory) as engine:
-        batches = table.scan(engine, wanted)
+        batches = scorer.as_trained(table).scan(engine, wanted)
         if not scorer.model.searches:
             totals = batches.reduce(lambda batch: tally(scorer(batch).scores.classes, *truth(batch)), np.add, "Scoring")
         elif truths := list(batches.map(truth).stream("Scoring")):  # A search cuts the batches anew.

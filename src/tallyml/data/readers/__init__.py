@@ -9,10 +9,11 @@ from functools import cache
 from typing import Any
 
 from tallyml.base.errors import TallyError
-from tallyml.data.readers.files import find_files, lasting_name
+from tallyml.data.readers.files import find_files, lasting_name, local_paths
 from tallyml.data.readers.formats import open_table
 from tallyml.data.readers.labels import find_labels
 from tallyml.data.readers.options import Options
+from tallyml.data.schema import Conventions
 from tallyml.data.table import Table
 
 Source = str | os.PathLike[str]
@@ -57,7 +58,10 @@ def read_table(
     gaps = tuple(str(value).strip() for value in _several(missing))
     options = Options(separator, header, encoding, gaps, format, sheet, decimal, date_format)
     sources = [os.fspath(path) for path in _several(source)]
-    table = open_table(find_files(sources), options)
+    files = find_files(sources)
+    table = open_table(files, options)
+    table.conventions = Conventions(list(gaps), date_format)
+    table.paths = local_paths(files)
     table.reading = asdict(options) | {"source": [lasting_name(path) for path in sources], "fold_case": fold_case}
     table.categorical = list(dict.fromkeys(table.categorical + table.find(_several(categorical))))
     table.ignored = list(dict.fromkeys(table.ignored + table.find(_several(ignore))))

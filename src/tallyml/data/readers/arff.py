@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from tallyml.data.readers.names import check_width, distinct_names
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import as_text
 from tallyml.data.readers.sparse import sparse_matrix
+from tallyml.data.schema import Column, Conventions
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 
@@ -30,6 +31,10 @@ class ArffTable(Table):
     sources: list[tuple[TextFile, int]]
     """Each file, with the offset of its rows."""
     parser: RowParser
+
+    def for_prediction(self, features: Mapping[str, Column], trained: Conventions) -> ArffTable:
+        own = self.parser
+        return replace(self, parser=RowParser(own.names, own.attributes, own.spaced, own.options.after(trained)))
 
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         at = {name: column for column, name in enumerate(self.names)}

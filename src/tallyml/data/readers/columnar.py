@@ -18,7 +18,7 @@ from tallyml.data.readers.names import check_width, matched_names, with_partitio
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import BATCH_ROWS
 from tallyml.data.series import cells_of
-from tallyml.data.table import Table
+from tallyml.data.table import PANDAS_INDEX, Table
 from tallyml.engines.base import Blocks, Engine
 
 # A guess at the bytes of a cell in memory, taken before reading it.
@@ -80,9 +80,15 @@ def read_columnar(files: list[File], parquet: bool, options: Options) -> Columna
         for name, dtype in [*zip(names, own.values(), strict=True), *partition.schema.items()]:
             found.setdefault(name, {}).setdefault(dtype, file)
     schema = {name: _common_type(name, found[name]) for name in with_partitions(files[0], list(schemas[0]))}
-    # pandas stores a frame's index under this name.
-    ignored = [name for name in schema if name.startswith("__index_level_")]
-    return ColumnarTable(names=list(schema), ignored=ignored, files=stored, schema=schema, options=options)
+    ignored = [name for name in schema if name.startswith(PANDAS_INDEX)]
+    return ColumnarTable(
+        names=list(schema),
+        partitions=list(schema)[len(schemas[0]) :],
+        ignored=ignored,
+        files=stored,
+        schema=schema,
+        options=options,
+    )
 
 
 @contextmanager

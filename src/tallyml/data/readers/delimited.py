@@ -15,6 +15,7 @@ import polars as pl
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.readers.chunks import Chunk, TextFile, read_plain_csv
 from tallyml.data.readers.dialect import (
+    Record,
     first_records,
     joins_rows,
     quote_fault,
@@ -22,9 +23,12 @@ from tallyml.data.readers.dialect import (
     records_of,
     sniff_separator,
 )
-from tallyml.data.readers.layout import find_layout
+from tallyml.data.readers.layout import extra_cell_advice, find_layout
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import Hint, TextSheet
+
+# A name above numbers that may have a decimal comma.
+ONE_COLUMN = re.compile(r"[^,;|\t\n]*+(?:\n[^,;|\t \n]*+(?:,[0-9]++%?\r?)?)++")
 
 
 @dataclass(kw_only=True)
@@ -34,6 +38,10 @@ class Delimited(TextSheet):
     trailing: bool = False
     """Whether rows end in a separator."""
     escape: str | None = None
+    below_header: int = 0
+    """The offset of the notes."""
+    empty: int = 0
+    """From how many empty cells on a line is a row; 0 for never."""
 
     @classmethod
     def of(cls, source: TextFile, options: Options) -> Delimited:
@@ -45,6 +53,8 @@ class Delimited(TextSheet):
         if said := re.match(r'"?sep=([ -~\t])"?\r?\n', text):  # A line that tells Excel the separator.
             separator = separator or said[1]
             head, text = Chunk(source, head.start + said.end(), head.data[said.end() :]), text[said.end() :]
+        if not separator and options.decimal == "," and ONE_COLUMN.fullmatch(text):
+            separator = ";"
         separator = separator or sniff_separator(text, source.file.suffix)
         guess = separator == "\t" and options.format is None and '"' in text
         quoted = options.format != "tsv" and not (guess and quotes_are_text(text))
@@ -55,7 +65,11 @@ class Delimited(TextSheet):
         layout = find_layout(source.file, rows, options, lambda row: head.where(records[row].line))
         lines = head.data.splitlines(keepends=True)
         above = records[layout.skip - 1].end if layout.skip else 0
+        header_end = records[layout.skip - 1 - len(layout.notes.rows)].end if layout.notes else above
         return cls(
+            header=layout.header,
+            notes=layout.notes,
+            below_header=head.start + sum(map(len, lines[:header_end])),
             file=source.file,
             names=layout.names,
             named=layout.named,
@@ -71,8 +85,19 @@ class Delimited(TextSheet):
     def quoting(self) -> bytes:
         return self.separator.encode() * self.quoted
 
+    def every_row(self, with_notes: bool) -> Delimited:
+        sheet = replace(self, empty=min(len(self.names), 2), told=set())
+        return replace(sheet, start=self.below_header, notes=None) if self.notes and with_notes else sheet
+
     def lines(self, chunk: Chunk) -> Iterator[int]:
-        return (record.line for record in records_of(self.prepared(chunk), self.separator, self.quoted, self.escape))
+        return (record.line for record in self._records(self.prepared(chunk)))
+
+    def _records(self, chunk: Chunk) -> Iterator[Record]:
+        return records_of(chunk, self.separator, self.quoted, self.escape, self.empty)
+
+    def _tell_of_blank_lines(self) -> None:
+        if self.empty:
+            self.tell_once("blank", lambda: f"{self.file} has blank lines. They are no rows, and get no prediction.")
 
     def prepared(self, chunk: Chunk) -> Chunk:
         """The chunk without what a format adds to delimited text, on the same lines."""
@@ -80,7 +105,9 @@ class Delimited(TextSheet):
 
     def cells(self, chunk: Chunk, hints: Mapping[str, Hint]) -> pl.DataFrame:
         chunk = self.prepared(chunk)
-        if chunk.data.endswith((b"\n\n", b"\n\r\n")):  # Too usual to take the slow way for.
+        if chunk.data.endswith((b"\n\n", b"\n\r\n")) and self.empty != 1:  # Too usual to take the slow way for.
+            if not self.source.plain or chunk.start + len(chunk.data) < self.file.size:
+                self._tell_of_blank_lines()
             chunk = replace(chunk, data=chunk.data.rstrip(b"\r\n") + b"\n")
         if self._looks_regular(chunk.data):
             with suppress(pl.exceptions.PolarsError):
@@ -138,7 +165,7 @@ class Delimited(TextSheet):
 
     def _is_whole(self, frame: pl.DataFrame, data: bytes) -> bool:
         """Whether each line gave one full row. Polars pads short rows and blank lines with nulls."""
-        if self.separator == "\t" and b'"' in data and frame.height != data.count(b"\n"):
+        if b'"' in data and frame.height != data.count(b"\n") and self._may_join_rows(frame):
             return False
         last = frame.to_series(-1)
         if self.trailing and last.null_count() < frame.height:
@@ -154,22 +181,54 @@ class Delimited(TextSheet):
             extra -= sum(int(column.str.count_matches(self.separator, literal=True).sum()) for column in texts)
         return extra == 0
 
+    def _may_join_rows(self, frame: pl.DataFrame) -> bool:
+        """Whether a cell has a line break, and the separators of a whole row, as one between stray quotes does."""
+        if self.separator == "\t":
+            return True
+        if "quotes" in self.told or frame.width == 1:
+            return False
+        broken = (own.filter(own.str.contains("\n", literal=True)) for own in frame if own.dtype == pl.String)
+        return any(
+            (
+                own.str.count_matches(self.separator, literal=True)
+                == own.str.count_matches("\n", literal=True) * (frame.width - 1)
+            ).any()
+            for own in broken
+        )
+
+    def _tell_of_joined_rows(self, chunk: Chunk, line: int) -> None:
+        self.tell_once(
+            "quotes",
+            lambda: (
+                f"{chunk.where(line)}: quote marks join lines that each look like a row into one. If they are "
+                f"text, as inch marks are, give --format tsv --separator '{self.separator}'."
+            ),
+        )
+
     def _tidied(self, chunk: Chunk) -> bytes:
         width = len(self.names)
         out = io.StringIO()
         writer = csv.writer(out, delimiter=self.separator, lineterminator="\r\n")
-        lines = chunk.text().split("\n") if self.separator == "\t" else []
-        for record in records_of(chunk, self.separator, self.quoted, self.escape):
-            cells = record.cells
+        lines = chunk.text().split("\n")
+        used = 0
+        for record in self._records(chunk):
+            used += record.end - record.line
+            cells = record.cells if "".join(record.cells).strip() else [""] * width
             if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
                 raise TallyError(
                     f"{chunk.where(record.line)} has {len(cells):,} cells ({listed(cells, 3)}), but the table "
                     f"has {width:,} columns. Mend the line, put quotes around cells that hold "
                     f"{self.separator!r}, or give another --separator."
+                    + extra_cell_advice(cells, width, self.named and chunk.start == self.start and not out.tell())
                 )
-            if record.end > record.line + 1 and joins_rows(record, lines):
-                raise quote_fault(chunk, record.line, "a quote mark would join whole rows into one cell", "\t")
+            if record.end > record.line + 1 and joins_rows(record, lines, self.separator):
+                if self.separator == "\t":
+                    raise quote_fault(chunk, record.line, "a quote mark would join whole rows into one cell", "\t")
+                if width > 1:
+                    self._tell_of_joined_rows(chunk, record.line)
             writer.writerow(cells[:width])
+        if used < len(lines) - 1:
+            self._tell_of_blank_lines()
         return out.getvalue().encode()
 
 

@@ -35,7 +35,8 @@ class QuoteError(Exception):
         self.line, self.unclosed = line, unclosed
 
 
-def _split(text: str, separator: str, quoted: bool, escape: str | None = None) -> Iterator[Record]:
+def _split(text: str, separator: str, quoted: bool, escape: str | None = None, empty: int = 0) -> Iterator[Record]:
+    """Records with only empty cells are left out, unless they have at least `empty` > 0 of them."""
     if separator == " ":
         text = text.replace("\t", " ")
     elif quoted and '" ' in text:
@@ -54,7 +55,7 @@ def _split(text: str, separator: str, quoted: bool, escape: str | None = None) -
     line = 0
     try:
         for cells in reader:
-            if "".join(cells).strip():
+            if "".join(cells).strip() or 0 < empty <= max(len(cells), 1):
                 yield Record(line, reader.line_num, cells)
             line = reader.line_num
     except csv.Error as error:
@@ -89,14 +90,17 @@ def sniff_separator(text: str, suffix: str) -> str:
     if scores[best] >= (0.25 if best == "," else 0.5):
         return best
     # One column of words has spaces too, but seldom the same number on every line.
-    spaced = suffix != ".csv" or (" " in text.partition("\n")[0] and re.search(r"[0-9] +-?[0-9]", text))
+    top = text.partition("\n")[0]
+    spaced = suffix != ".csv" or (" " in top and re.search(r"[0-9] +-?[0-9]", text))
+    if re.match(r'"[^"\n]*"(?: "[^"\n]*")+\r?\n"', text):
+        return " "  # R's write.table, whose header may be a cell short.
     return " " if spaced and score(" ") > 0.8 else ","
 
 
-def joins_rows(record: Record, lines: Sequence[str]) -> bool:
+def joins_rows(record: Record, lines: Sequence[str], separator: str = "\t") -> bool:
     """Whether a record's lines would each be a whole row if quote marks were text."""
     own = lines[record.line : record.end]
-    return len(own) > 1 and all(line.count("\t") == len(record.cells) - 1 for line in own)
+    return len(own) > 1 and all(line.count(separator) == len(record.cells) - 1 for line in own)
 
 
 def quotes_are_text(text: str) -> bool:
@@ -108,10 +112,12 @@ def quotes_are_text(text: str) -> bool:
         return not error.unclosed or len({line.count("\t") for line in lines[error.line :] if line}) == 1
 
 
-def records_of(chunk: Chunk, separator: str, quoted: bool, escape: str | None = None) -> Iterator[Record]:
+def records_of(
+    chunk: Chunk, separator: str, quoted: bool, escape: str | None = None, empty: int = 0
+) -> Iterator[Record]:
     """The records that are not blank. A fault in their quoting is an error that names its line."""
     try:
-        yield from _split(chunk.text(), separator, quoted, escape)
+        yield from _split(chunk.text(), separator, quoted, escape, empty)
     except QuoteError as error:
         if not quoted:
             raise TallyError(f"{chunk.where(error.line)} ends in a backslash, which escapes nothing.") from None

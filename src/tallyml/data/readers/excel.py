@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 import fastexcel
@@ -12,6 +13,12 @@ from tallyml.data.readers.files import File
 from tallyml.data.readers.layout import ROWS_JUDGED, find_layout
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import Held, as_text
+from tallyml.data.readers.spellings import marked
+
+# It logs a warning for each empty column, which Python would print for want of a handler.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
+# A time of day is stored as a moment of the day before the first.
+DAY_ZERO = r"^1899-12-3[01] ([0-9]{2}:)"
 
 
 def read_workbook(file: File, options: Options) -> Held:
@@ -70,24 +77,39 @@ def _table(file: File, book: fastexcel.ExcelReader, options: Options) -> Held:
     columns = _exact(book, sheet.name, skip, text.slice(skip)) if skip < text.height else text.clear().get_columns()
     rows = filled[layout.skip :]
     frame = pl.DataFrame(dict(zip(layout.names, columns, strict=False)))[rows - skip]
-    return Held(file=file, names=layout.names, named=layout.named, frame=frame, place=place, rows=rows + 1)
+    notes = len(layout.notes.rows) if layout.notes else 0
+    return Held(
+        file=file,
+        names=layout.names,
+        named=layout.named,
+        header=layout.header,
+        notes=layout.notes,
+        frame=frame,
+        place=place,
+        rows=rows + 1,
+        above=(filled[layout.skip - 1 - notes : layout.skip] + 1).to_list() if layout.skip else [0],
+    )
 
 
 def _exact(book: fastexcel.ExcelReader, name: str, skip: int, text: pl.DataFrame) -> list[pl.Series]:
     """The columns with their numbers in full. As text, fastexcel rounds them to nine decimals."""
     typed = _load(book, name, skip, schema_sample_rows=None, dtypes=None).to_polars()
-    floats = None
+    floats = stored = None
     columns = []
     for index, (written, guessed) in enumerate(zip(text, typed, strict=True)):
+        written = written.str.replace(DAY_ZERO, "$1")
         shown = written.cast(pl.Float64, strict=False)
         if guessed.dtype.is_numeric() and guessed.count() == shown.count() == written.count():
             whole = guessed.cast(pl.Int64, strict=False)
             exact = whole.count() == guessed.count() and (whole == guessed).all() and (guessed.abs() < 1e15).all()
             columns.append(whole if exact else guessed)
         elif shown.count():
-            floats = _load(book, name, skip, dtypes="float").to_polars() if floats is None else floats
+            if floats is None or stored is None:
+                # Text such as "1.234" also loads as a float, but only a stored number loads as a boolean.
+                floats, stored = (_load(book, name, skip, dtypes=dtype).to_polars() for dtype in ("float", "boolean"))
             full = floats.to_series(index)
-            columns.append(pl.select(pl.when(shown != full).then(as_text(full)).otherwise(written)).to_series())
+            whole = pl.select(pl.when(shown != full).then(as_text(full)).otherwise(written)).to_series()
+            columns.append(marked(whole, shown.is_not_null() & stored.to_series(index).is_not_null()))
         else:
             columns.append(written)
     return columns

@@ -17,11 +17,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import quote, unquote, urlencode
 
-from tallyml.base.errors import TallyError
+from tallyml.base.errors import TallyError, listed, notify
 
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 # Files that lie beside data and describe it.
 COMPANION_SUFFIXES = (".names", ".xml", ".md", ".crc", ".pdf", ".html")
+PROSE_SUFFIXES = ("", ".txt", ".rst")
+DOCUMENT = re.compile("readme|licen[sc]e", re.IGNORECASE)
 PACKING = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P))|(?P<xz>\xfd7zXZ)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
@@ -123,6 +125,14 @@ def find_files(sources: Iterable[str]) -> list[File]:
     return filled
 
 
+def local_paths(files: list[File]) -> list[str]:
+    """The paths on this machine's disk that reading these files may open."""
+    local = [file for file in files if file.store is None]
+    other_half = {".data": ".names", ".test": ".names", ".names": ".data"}
+    beside = [file.beside(other_half[file.suffix]) for file in local if file.suffix in other_half]
+    return [file.path for file in [*local, *beside] if file]
+
+
 def lasting_name(source: str) -> str:
     """A source as it can be saved: absolute, and without the credentials in a URL or its query."""
     if not URL.match(source):
@@ -201,19 +211,25 @@ def _matches(path: list[str], pattern: list[str]) -> bool:
 
 def _data_below(root: str, files: Iterable[File]) -> list[File]:
     """The files that hold data, with their partitions."""
-    chosen = []
+    chosen, doubtful = [], []
     for file in files:
         *folders, name = Path(file.path).relative_to(root).parts
         # `_SUCCESS`, `_temporary/` and Excel's `~$book.xlsx` are their writers' own.
         private = any(part.startswith((".", "_", "~$")) and "=" not in part for part in [*folders, name])
-        if private or file.suffix in COMPANION_SUFFIXES or name.upper().startswith(("README", "LICENSE")):
+        document = DOCUMENT.match(name) and file.suffix in PROSE_SUFFIXES
+        if private or document or file.suffix in COMPANION_SUFFIXES:
             if "_delta_log" in folders:
                 raise TallyError(
                     f"{root} is a Delta table, whose folder also holds deleted rows. "
                     "Read it with Spark and pass the frame."
                 )
+            underscored = name.startswith("_") and file.suffix not in ("", *COMPANION_SUFFIXES)
+            if underscored or (document and not DOCUMENT.fullmatch(name.partition(".")[0])):
+                doubtful.append(name)
             continue
         pairs = [folder.split("=", 1) for folder in folders if "=" in folder]
         partition = [(unquote(key), None if value == HIVE_GAP else unquote(value)) for key, value in pairs]
         chosen.append(replace(file, partition=tuple(partition)))
+    if doubtful:
+        notify(f"Passed over in {root} for their names: {listed(sorted(doubtful))}. To read one, give its path.")
     return chosen

@@ -101,6 +101,7 @@ def _sheet_table(files: list[File], kind: str, options: Options) -> SheetTable:
     return SheetTable(
         names=names,
         named=first.named,
+        partitions=names[len(first.names) :],
         declared=first.declared,
         ignored=first.ignored,
         target=first.target,

@@ -11,14 +11,26 @@ from typing import Any
 import polars as pl
 
 from tallyml.base.errors import TallyError, listed, notify
+from tallyml.data.batch import FLOAT_EXACT
 from tallyml.data.readers.chunks import Chunk, TextFile
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width
 from tallyml.data.readers.sheets import Held, Hint, Sheet, TextSheet
+from tallyml.data.readers.spellings import STORED_NUMBER, marked
 
 SCAN_BYTES = 2**21
 NOTHING = type(None)
 Record = dict[str, Any]
+
+
+class Long:
+    """Stands for the integers that a float cannot hold."""
+
+
+def _type_of(value: Any) -> type:
+    if isinstance(value, int) and abs(value) > FLOAT_EXACT:
+        return Long if abs(value) < 2**63 else str
+    return type(value)
 
 
 class Keys:
@@ -36,7 +48,7 @@ class Keys:
     def add_records(self, records: Iterable[Record]) -> None:
         for record in records:
             for name, value in record.items():
-                self.types[name].add(str if isinstance(value, int) and abs(value) >= 2**63 else type(value))
+                self.types[name].add(_type_of(value))
         check_width(self.file, len(self.types))
 
     def schema(self) -> dict[str, type[pl.DataType]]:
@@ -44,7 +56,7 @@ class Keys:
         if not self.types:
             raise TallyError(f"{self.file} holds no JSON object with a key.")
         return {
-            name: pl.Int64 if own <= {int, NOTHING} else pl.Float64 if own <= {int, float, NOTHING} else pl.String
+            name: pl.Int64 if own <= {int, Long, NOTHING} else pl.Float64 if own <= {int, float, NOTHING} else pl.String
             for name, own in self.types.items()
         }
 
@@ -117,6 +129,8 @@ def _frame(records: list[Record], schema: Mapping[str, type[pl.DataType]]) -> pl
     def text(value: Any) -> str | None:
         if value is None or value != value:
             return None
+        if isinstance(value, float):
+            return STORED_NUMBER + repr(value)
         written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return written.encode(errors="replace").decode()  # JSON can escape half a character.
 
@@ -127,15 +141,29 @@ def _frame(records: list[Record], schema: Mapping[str, type[pl.DataType]]) -> pl
     return pl.DataFrame(columns)
 
 
+def _with_marks(frame: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
+    """Polars gives 1.234 and "1.234" as the same text. Read as floats, only the first has a value."""
+    unsure = [own.name for own in frame if own.dtype == pl.String and own.str.contains(r"^-?[0-9]+\.[0-9]").any()]
+    if not unsure:
+        return frame
+    floats = pl.read_ndjson(chunk.data, schema=dict.fromkeys(unsure, pl.Float64), ignore_errors=True)
+    return frame.with_columns(marked(frame[own.name], own.is_not_null()) for own in floats)
+
+
 @dataclass(kw_only=True)
 class JsonLines(TextSheet):
     schema: dict[str, type[pl.DataType]]
 
     def cells(self, chunk: Chunk, hints: Mapping[str, Hint]) -> pl.DataFrame:
+        texts = {name for name, hint in hints.items() if hint.dtype == pl.String}
+        schema = {
+            key: pl.String if name in texts and dtype == pl.Float64 else dtype
+            for name, (key, dtype) in zip(self.names, self.schema.items(), strict=True)
+        }
         try:
-            frame = pl.read_ndjson(chunk.data, schema=self.schema)
+            frame = _with_marks(pl.read_ndjson(chunk.data, schema=schema), chunk)
         except pl.exceptions.PolarsError:
-            frame = _frame(list(_records(chunk)), self.schema)
+            frame = _frame(list(_records(chunk)), schema)
         frame.columns = self.names
         return frame
 

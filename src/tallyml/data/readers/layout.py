@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
@@ -26,11 +27,22 @@ LONGEST_NAME = 40
 COMMENT_MARKS = ("#", "%", "|", "//")
 
 
+class Notes(NamedTuple):
+    """Rows between the header and the data that seem to describe the columns, as units do."""
+
+    rows: list[list[str]]
+    notice: str
+    """To be given once it is sure that they are skipped: a model may know their words as values."""
+
+
 class Layout(NamedTuple):
     names: list[str]
     named: bool
     skip: int
     """The rows above the data."""
+    header: list[str]
+    """As written; empty if there is none."""
+    notes: Notes | None
 
 
 class Grid:
@@ -109,6 +121,18 @@ class Grid:
         return usual_start and all(b == a + 1 for a, b in pairwise(numbers))
 
 
+def extra_cell_advice(cells: list[str], width: int, first: bool) -> str:
+    """The usual causes of a row with one cell too many, to end a message. `first` says it is the first of the data."""
+    if len(cells) != width + 1:
+        return ""
+    if width == 1 and re.fullmatch(r"[-+]?[0-9.]+,[0-9]+", ",".join(cells).strip()):
+        return " If this is one column of numbers with a decimal comma, give --decimal ','."
+    return first * (
+        " If R's write.table wrote it, the header lacks a name for the row names: put one in front, or write the "
+        "file with row.names=FALSE."
+    )
+
+
 def find_layout(
     file: File, rows: list[list[str]], options: Options, where: Callable[[int], str], used: int = 0
 ) -> Layout:
@@ -137,6 +161,7 @@ def find_layout(
             raise TallyError(
                 f"{where(top)} has {len(rows[top])} cells, but the line above it has {len(rows[top - 1])} and "
                 "no header follows. Mend that line, give --separator, or give --no-header to skip it."
+                + extra_cell_advice(rows[top], len(rows[top - 1]), True)
             )
         notify(f"{file} seems to have no header, so its columns are x0, x1 and so on. If it has, give --header.")
     elif grid.votes(top)[1]:
@@ -144,13 +169,15 @@ def find_layout(
     if top:
         notify(f"The table starts at {where(top)}. What stands above it ({listed(rows[0], 1)}) is skipped.")
     notes = grid.notes_below(top) if named else 0
+    noted = None
     if notes:
-        notify(
+        noted = Notes(
+            grid.rows[top + 1 : top + 1 + notes],
             f"{where(top + 1)} ({listed(grid.rows[top + 1], 3)}) is taken as more of the header, and the data "
-            f"starts at {where(top + notes + 1)}. If those words mark gaps, name them with --missing."
+            f"starts at {where(top + notes + 1)}. If those words mark gaps, name them with --missing.",
         )
     # A separator at the end of each line makes a last column with no name and no values.
     ends = (max(index + 1 for index, cell in enumerate(row) if cell) for row in grid.rows[top:])
     width = min(len(rows[top]), max(used, *ends))
     names = distinct_names(file, rows[top][:width]) if named else numbered_names(width)
-    return Layout(names, bool(named), top + bool(named) + notes)
+    return Layout(names, bool(named), top + bool(named) + notes, grid.rows[top][:width] if named else [], noted)

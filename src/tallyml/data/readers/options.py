@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from tallyml.base.errors import TallyError
+from tallyml.data.schema import Conventions
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 
@@ -41,6 +42,11 @@ class Options:
                 self.encoding = None
         if self.date_format is not None and "%" not in self.date_format:
             raise TallyError(f"--date-format is {self.date_format!r}. Write it as in '%d/%m/%Y %H:%M'.")
+
+    def after(self, trained: Conventions) -> Options:
+        """With what training was told, where nothing else is said now."""
+        missing = tuple(dict.fromkeys([*self.missing, *trained.missing]))
+        return replace(self, missing=missing, date_format=self.date_format or trained.date_format)
 
     @property
     def missing_numbers(self) -> pl.Series:

@@ -7,24 +7,37 @@ evidence. Only if all the evidence together calls for another reading of a colum
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tallyml.base.errors import TallyError, listed
-from tallyml.data.batch import Batch, Kind, Labels
+from tallyml.base.errors import TallyError, listed, notify
+from tallyml.data.batch import Batch, Cells, Kind, Labels, Numbers
 from tallyml.data.readers.files import File
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.sheets import HEAD_ROWS, Hint, Sheet, as_text
-from tallyml.data.readers.survey import Evidence, Fit, Reading, Spot, Survey, typed_evidence
-from tallyml.data.readers.verdicts import check, choose_readings, remark
+from tallyml.data.readers.sheets import HEAD_ROWS, Hint, Sheet, as_shown, as_text
+from tallyml.data.readers.survey import TYPED, Evidence, Fit, Reading, Spot, Survey, typed_evidence
+from tallyml.data.readers.verdicts import (
+    as_trained,
+    check,
+    check_units,
+    choose_readings,
+    in_doubt,
+    kind_of,
+    remark,
+    shown_ways,
+    way_named,
+)
+from tallyml.data.schema import WAYS, Column, Conventions
 from tallyml.data.series import cells_of, labels_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
+
+AS_WRITTEN = (Kind.CATEGORICAL, Kind.DATE)
 
 
 class Piece(NamedTuple):
@@ -35,59 +48,177 @@ class Piece(NamedTuple):
 
 class Parsed(NamedTuple):
     batch: Batch
-    evidence: dict[str, Evidence]
+    findings: Findings
 
     @property
     def nbytes(self) -> int:
         return self.batch.nbytes + (int(self.batch.kept.estimated_size()) if self.batch.kept is not None else 0)
 
 
+Group = str | None
+"""Files with one separator are taken for parts of one export, and so share their conventions."""
+Findings = dict[Group, dict[str, Evidence]]
+
+
 @dataclass(kw_only=True, eq=False)
 class SheetTable(Table):
     sheets: list[Sheet]
     options: Options
+    class_column: str | None = None
+    trained: dict[str, Fit | None] = field(default_factory=dict)
+    """At prediction, the way in which training read each column."""
+    exact: frozenset[str] | None = None
+    """At prediction, the columns of numbers that the model compares as integers."""
+
+    def for_training(self, target: str | None) -> SheetTable:
+        return replace(self, class_column=target, conventions=replace(self.conventions, ways={}))
+
+    def for_prediction(self, features: Mapping[str, Column], trained: Conventions) -> SheetTable:
+        options = self.options.after(trained)
+        return replace(
+            self,
+            sheets=[sheet.every_row(_notes_are_data(sheet, features, options)) for sheet in self.sheets],
+            options=options,
+            trained={name: way_named(trained.ways.get(own.name), own.kind) for name, own in features.items()},
+            exact=frozenset(name for name, own in features.items() if own.wide_integer and own.kind == Kind.NUMERIC),
+        )
 
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
+        for sheet in self.sheets:
+            if sheet.notes:
+                notify(sheet.notes.notice)
         given = self.sheets[0].kinds | dict.fromkeys(self.categorical, Kind.CATEGORICAL)
         kinds = {name: kind or given.get(name) for name, kind in wanted.items()}
-        parser = self._parser(kinds, keep)
         parts = [
             (number, sheet, part)
             for number, sheet in enumerate(self.sheets)
             for part in sheet.parts(engine.block_bytes)
         ]
         pieces = engine.read(parts, _pieces)
-        if None not in kinds.values():
-            batches = pieces.map(parser.parse).map(attrgetter("batch"))
-            return batches.cache() if None in wanted.values() else batches
-        parsed = pieces.map(parser.parse).cache()
-        totals = parsed.reduce(attrgetter("evidence"), _added, "Reading") or {}
-        # The first rows are among the totals, but only as text do they leave examples.
-        totals = _added(totals, {name: Evidence(examples=parser.head[name].examples) for name in totals})
-        readings = choose_readings(totals, kinds, self.sheets[0].separator)
-        for name, found in totals.items():
-            check(name, found, readings[name], kinds[name] is not None, self._where)
-        for name, found in totals.items():
-            if kinds[name] is None:
-                remark(name, found, readings[name], self._where)
-        if all(_serves(stored, readings[name]) for name, found in totals.items() for stored in found.stored):
+        firsts = {sheet.separator: number for number, sheet in reversed(list(enumerate(self.sheets)))}
+        parsers = {group: self._parser(number, kinds, keep) for group, number in firsts.items()}
+        if None in kinds.values():
+            return self._inferred(pieces, parsers, kinds)
+        batches = _parsed(pieces, self._settled(pieces, parsers, kinds)).map(attrgetter("batch"))
+        return batches.cache() if None in wanted.values() else batches
+
+    def _inferred(
+        self, pieces: Blocks[Piece], parsers: dict[Group, Parser], given: dict[str, Kind | None]
+    ) -> Blocks[Batch]:
+        parsed = _parsed(pieces, parsers).cache()
+        findings = _findings(parsed)
+        for group, found in findings.items():
+            # The first rows are among the findings, but only as text do they leave examples.
+            findings[group] = _added(
+                found, {name: Evidence(examples=parsers[group].head[name].examples) for name in found}
+            )
+        totals: dict[str, Evidence] = reduce(_added, findings.values(), {})
+        kinds = {name: given[name] or kind_of(found) for name, found in totals.items()}
+        readings = {group: choose_readings(found, kinds, group) for group, found in findings.items()}
+        for name, kind in kinds.items():
+            for group, found in findings.items():
+                check(name, found[name], readings[group][name], given[name] is not None, self._where)
+            check_units(name, totals[name], kind)
+        for name, kind in kinds.items():
+            if given[name] is None:
+                remark(name, totals[name], Reading(kind), self._where)
+        self._remember(findings, readings, kinds)
+        if all(
+            _serves(stored, readings[group][name])
+            for group, found in findings.items()
+            for name in found
+            for stored in found[name].stored
+        ):
             return parsed.map(attrgetter("batch"))
         parsed.release()
-        settled = self._parser(kinds | {name: reading.kind for name, reading in readings.items()}, keep)
-        return pieces.map(replace(settled, settled=readings).parse).map(attrgetter("batch")).cache()
+        settled = {group: parsers[group].settled_as(own) for group, own in readings.items()}
+        return _parsed(pieces, parsers | settled).map(attrgetter("batch")).cache()
+
+    def _settled(
+        self, pieces: Blocks[Piece], parsers: dict[Group, Parser], kinds: dict[str, Kind | None]
+    ) -> dict[Group, Parser]:
+        """Parsers with one way for each column, fixed before the first chunk so that no chunk has a say."""
+        findings = {group: parser.head for group, parser in parsers.items()}
+        doubtful = {
+            name: kinds[name]
+            for group, found in findings.items()
+            for name, reading in choose_readings(found, kinds, group).items()
+            if name in kinds and in_doubt(found[name], reading, self._trained(name, reading.kind))
+        }
+        if doubtful:
+            lookers = {group: replace(parser, kinds=doubtful, keep=[]) for group, parser in parsers.items()}
+            findings = _added_by_group(findings, _findings(_parsed(pieces, lookers)))
+        readings = {}
+        for group, found in findings.items():
+            own = choose_readings(found, kinds, group)
+            readings[group] = {
+                name: as_trained(name, found[name], own[name], self._trained(name, own[name].kind), group)
+                for name in kinds
+            }
+        if self.class_column is not None:
+            self._remember(findings, readings, kinds)
+        return {group: parser.settled_as(readings[group]) for group, parser in parsers.items()}
+
+    def _trained(self, name: str, kind: Kind) -> Fit | None:
+        """Training's way, unless a flag overrules it."""
+        flag = self.options.decimal if kind == Kind.NUMERIC else self.options.date_format
+        return None if flag else self.trained.get(name)
+
+    def _remember(
+        self, findings: Findings, readings: dict[Group, dict[str, Reading]], kinds: Mapping[str, Kind | None]
+    ) -> None:
+        shown = [shown_ways(found, readings[group]) for group, found in findings.items()]
+        for name, kind in kinds.items():
+            ways = {own[name] for own in shown if name in own}
+            if kind == Kind.NUMERIC and self.options.decimal:
+                ways = {WAYS[kind][self.options.decimal == ","]}
+            if len(ways) == 1:
+                self.conventions.ways[name] = ways.pop()
 
     def _where(self, spot: Spot) -> str:
         return self.sheets[spot.sheet].where(spot)
 
-    def _parser(self, kinds: dict[str, Kind | None], keep: Sequence[str]) -> Parser:
-        first = self.sheets[0]
-        head, hints = _first_look(first, self.options)
-        written = {*keep, *(name for name, kind in kinds.items() if kind in (Kind.CATEGORICAL, Kind.DATE))}
+    def _parser(self, number: int, kinds: dict[str, Kind | None], keep: Sequence[str]) -> Parser:
+        first = self.sheets[number]
+        head, hints = _first_look(first, number, self.options)
+        written = {*keep, self.class_column, *(name for name, kind in kinds.items() if kind in AS_WRITTEN)}
         hints = {name: hint for name, hint in hints.items() if name not in written}
-        return Parser(kinds, list(keep), hints, head, first, self.declared, self.options)
+        for name in self.exact or ():
+            if name not in hints or hints[name].dtype != pl.Int64:
+                hints[name] = Hint(pl.String, None)
+        return Parser(kinds, list(keep), hints, head, first, self.declared, self.options, self.class_column, self.exact)
 
 
-def _first_look(sheet: Sheet, options: Options) -> tuple[dict[str, Evidence], dict[str, Hint]]:
+def _notes_are_data(sheet: Sheet, features: Mapping[str, Column], options: Options) -> bool:
+    """Whether the model can read the rows that were taken for units: their words are its categories or gaps."""
+    if sheet.notes is None:
+        return False
+    typed = [
+        cell
+        for row in sheet.notes.rows
+        for name, cell in zip(sheet.names, row, strict=False)
+        if name in features and features[name].kind in TYPED
+    ]
+    return bool(Survey(pl.Series(typed, dtype=pl.String), options).gaps.all())
+
+
+def _parsed(pieces: Blocks[Piece], parsers: dict[Group, Parser]) -> Blocks[Parsed]:
+    return pieces.map(partial(_parse, parsers))
+
+
+def _parse(parsers: dict[Group, Parser], piece: Piece) -> Parsed:
+    return parsers[piece.sheet.separator].parse(piece)
+
+
+def _findings(parsed: Blocks[Parsed]) -> Findings:
+    return parsed.reduce(attrgetter("findings"), _added_by_group, "Reading") or {}
+
+
+def _added_by_group(a: Findings, b: Findings) -> Findings:
+    return {group: _added(a.get(group, {}), b.get(group, {})) for group in a | b}
+
+
+def _first_look(sheet: Sheet, number: int, options: Options) -> tuple[dict[str, Evidence], dict[str, Hint]]:
     """The evidence of a sheet's first rows, and the columns that are plain numbers there."""
     start, length, frame = sheet.head()
     frame = _with_partition(frame.head(HEAD_ROWS), sheet.file)
@@ -105,7 +236,7 @@ def _first_look(sheet: Sheet, options: Options) -> tuple[dict[str, Evidence], di
     )
     hints = {}
     for index, column in enumerate(texts):
-        found = head[column.name] = survey.evidence(cells[index], Spot(0, start, length))
+        found = head[column.name] = survey.evidence(cells[index], Spot(number, start, length))
         if not found.known or found.fitting(Kind.DATE) or not (plain[index] | gaps[index]).all():
             continue
         # Polars takes one spelling of a gap for each column.
@@ -136,6 +267,23 @@ def _with_partition(frame: pl.DataFrame, file: File) -> pl.DataFrame:
     return frame.with_columns(extra) if extra else frame
 
 
+def _refuse_second_header(frame: pl.DataFrame, piece: Piece) -> None:
+    header = piece.sheet.header
+    if len(header) < 2 or frame.dtypes[-1] != pl.String:
+        return
+    if not frame.to_series(-1).str.contains(header[-1], literal=True).any():
+        return
+    same = [
+        as_text(column).fill_null("").str.strip_chars(" \t\N{BYTE ORDER MARK}") == cell
+        for column, cell in zip(frame, header, strict=True)
+    ]
+    if len(rows := pl.select(pl.all_horizontal(same)).to_series().arg_true()):
+        raise TallyError(
+            f"{piece.sheet.where(piece.spot._replace(row=rows[0]))} repeats the header, as where files were joined. "
+            "Remove it, or name the files themselves."
+        )
+
+
 @dataclass
 class Parser:
     """Turns a chunk into a batch. It runs in tasks."""
@@ -147,27 +295,44 @@ class Parser:
     first: Sheet
     declared: dict[str, list[Any]]
     options: Options
+    class_column: str | None
+    exact: frozenset[str] | None
     settled: dict[str, Reading] | None = None
 
+    def settled_as(self, readings: dict[str, Reading]) -> Parser:
+        kinds: dict[str, Kind | None] = {name: reading.kind for name, reading in readings.items()}
+        hints = {name: hint for name, hint in self.hints.items() if kinds.get(name) not in AS_WRITTEN}
+        return replace(self, kinds=kinds, hints=hints, settled=readings)
+
     def parse(self, piece: Piece) -> Parsed:
-        frame = _with_partition(piece.sheet.cells(piece.content, self.hints), piece.sheet.file)
+        frame = piece.sheet.cells(piece.content, self.hints)
+        _refuse_second_header(frame, piece)
+        frame = _with_partition(frame, piece.sheet.file)
         columns = {column.name: column for column in frame}
         batch = Batch(frame.height, piece.spot[:2])
         if self.keep:
-            batch.kept = pl.DataFrame([as_text(columns[name]) for name in self.keep])
+            batch.kept = pl.DataFrame([as_shown(columns[name]) for name in self.keep])
         evidence: dict[str, Evidence] = {}
         texts: dict[str, Labels] = {}
         for name, kind in self.kinds.items():
-            if columns[name].dtype == pl.String or kind in (Kind.CATEGORICAL, Kind.DATE):
+            if columns[name].dtype == pl.String or kind in AS_WRITTEN:
                 texts[name] = labels_of(as_text(columns[name]))
                 continue
             numbers = self.options.with_gaps(columns[name])
             batch.columns[name] = cells_of(numbers, shrink=True)
-            evidence[name] = replace(typed_evidence(numbers), stored=frozenset([Reading(Kind.NUMERIC)]))
+            found = typed_evidence(numbers, parsed=piece.sheet.separator is not None)
+            evidence[name] = replace(found, stored=frozenset([Reading(Kind.NUMERIC)]))
         if texts:
             self._read_texts(texts, piece, batch, evidence)
-        batch.columns = {name: batch.columns[name] for name in self.kinds}
-        return Parsed(batch, {name: evidence[name] for name in self.kinds})
+        batch.columns = {name: self._alike(name, batch.columns[name]) for name in self.kinds}
+        return Parsed(batch, {piece.sheet.separator: {name: evidence[name] for name in self.kinds}})
+
+    def _alike(self, name: str, cells: Cells) -> Cells:
+        """Where a model has floats, a long integer is the nearest one, whether or not its chunk has decimals."""
+        floats = self.exact is not None and name not in self.exact and self.kinds[name] == Kind.NUMERIC
+        if floats and isinstance(cells, Numbers) and cells.values.dtype == np.int64:
+            return Numbers(np.where(cells.gaps(), np.nan, cells.values))
+        return cells
 
     def _read_texts(self, texts: dict[str, Labels], piece: Piece, batch: Batch, evidence: dict[str, Evidence]) -> None:
         survey = Survey(pl.concat([labels.values for labels in texts.values()]).rechunk(), self.options)
@@ -179,14 +344,16 @@ class Parser:
             else:
                 positions = np.where(labels.codes < 0, -1, labels.codes + np.intp(starts[name]))
                 evidence[name] = survey.evidence(positions, piece.spot)
+                # As numbers, the classes 01 and 1 would be one.
+                evidence[name].padded = name == self.class_column and survey.padded(starts[name], len(labels.values))
         seen = _added(self.head, evidence)
         readings = self.settled or choose_readings(seen, self.kinds, piece.sheet.separator)
         where = partial(self._where, piece)
         for name, labels in texts.items():
             reading, found = readings[name], evidence[name]
-            if None not in self.kinds.values():
+            if self.settled:
                 check(name, seen[name], reading, True, where)
-            cells = survey.convert(labels.codes, starts[name], len(labels.values), reading)
+            cells = survey.convert(labels.codes, starts[name], len(labels.values), reading, name in (self.exact or ()))
             if name in self.declared and isinstance(cells, Labels):
                 self._check_declared(name, cells, piece)
             batch.columns[name] = cells
@@ -196,7 +363,7 @@ class Parser:
                 found.stored = frozenset([Reading(reading.kind, way)])
 
     def _where(self, piece: Piece, spot: Spot) -> str:
-        return (piece.sheet if spot.sheet else self.first).where(spot)
+        return (piece.sheet if spot.sheet == piece.spot.sheet else self.first).where(spot)
 
     def _check_declared(self, name: str, labels: Labels, piece: Piece) -> None:
         strangers = (~labels.values.is_in(self.declared[name])).arg_true().to_numpy()

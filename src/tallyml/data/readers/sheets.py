@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from tallyml.base.errors import notify
 from tallyml.data.batch import Kind
 from tallyml.data.readers.chunks import Chunk, Span, TextFile
 from tallyml.data.readers.files import File
+from tallyml.data.readers.layout import Notes
+from tallyml.data.readers.spellings import STORED_NUMBER, marked
 from tallyml.data.readers.survey import Spot
 
 HEAD_ROWS = 200
@@ -20,9 +23,12 @@ BATCH_ROWS = 200_000
 
 
 class Hint(NamedTuple):
-    """That a column will probably parse as plain numbers, which is several times faster than text."""
+    """That a column will probably parse as plain numbers, which is several times faster than text.
 
-    dtype: type[pl.Int64] | type[pl.Float64]
+    Or, with `pl.String`, that it must not: as floats, its long integers would be rounded.
+    """
+
+    dtype: type[pl.Int64] | type[pl.Float64] | type[pl.String]
     gap: str | None
     """How it spells a gap, besides an empty cell."""
 
@@ -34,10 +40,23 @@ class Sheet(ABC):
     named: bool = True
     separator: str | None = None
     ignored: list[str] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
+    """The header's cells as written, if it has one."""
+    notes: Notes | None = None
+    told: set[str] = field(default_factory=set)
     # What a file beside the data may declare.
     target: str | None = None
     kinds: dict[str, Kind] = field(default_factory=dict)
     declared: dict[str, list[str]] = field(default_factory=dict)
+
+    def every_row(self, with_notes: bool) -> Sheet:
+        """The sheet with its rows of empty cells, and perhaps its notes, as data, so that output lines up with it."""
+        return self
+
+    def tell_once(self, topic: str, notice: Callable[[], str]) -> None:
+        if topic not in self.told:
+            self.told.add(topic)
+            notify(notice())
 
     @abstractmethod
     def parts(self, size: int) -> Sequence[Any]:
@@ -105,6 +124,21 @@ class Held(Sheet):
     place: str
     rows: pl.Series
     """Each row's number, which follows `place` in a message."""
+    above: Sequence[int] = (0,)
+    """The numbers of the header's row, or 0, and of the notes' rows."""
+
+    def every_row(self, with_notes: bool) -> Held:
+        frame, rows, first = self.frame, self.rows.cast(pl.Int64), self.above[-1] + 1
+        if self.notes and with_notes:
+            notes = pl.DataFrame([row[: frame.width] for row in self.notes.rows], frame.columns, orient="row")
+            texts = [marked(as_text(own), own.is_not_null()) if own.dtype.is_numeric() else own for own in frame]
+            frame = pl.concat([notes, pl.DataFrame(texts)])
+            rows, first = pl.concat([pl.Series(self.above[1:]), rows]), self.above[0] + 1
+        numbers = pl.int_range(first, rows[-1] + 1 if len(rows) else first, eager=True)
+        if len(numbers) > len(rows):
+            positions = pl.repeat(None, len(numbers), dtype=pl.UInt32, eager=True)
+            frame = frame.select(pl.all().gather(positions.scatter(rows - first, range(len(rows)))))
+        return replace(self, frame=frame, rows=numbers, notes=None if with_notes else self.notes)
 
     def parts(self, size: int) -> list[int]:
         return [max(1, min(BATCH_ROWS, size // (4 * self.frame.width)))]
@@ -126,3 +160,8 @@ def as_text(column: pl.Series) -> pl.Series:
     """Numbers as a spreadsheet shows them: 3, not 3.0."""
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def as_shown(column: pl.Series) -> pl.Series:
+    """For the output."""
+    return as_text(column).str.strip_prefix(STORED_NUMBER)

@@ -37,6 +37,13 @@ DATE = (
 ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?Z?)?$"
 
 TEXT = pl.col("text")
+STORED_NUMBER = "\ufdd0"
+"""Marks, in a column of text, a number that its file stores as one. Unicode keeps it free for such use."""
+
+
+def marked(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """`text`, with the cells that were stored as `numbers` marked so that no convention applies to them."""
+    return pl.select(pl.when(numbers).then(STORED_NUMBER + text).otherwise(text).alias(text.name)).to_series()
 
 
 def cleaned(text: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tallyml.data.batch import GAP, Cells, Dates, Kind, Labels, Numbers
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.spellings import GAP_WORDS, cleaned, read_dates, read_numbers
+from tallyml.data.readers.spellings import GAP_WORDS, STORED_NUMBER, cleaned, read_dates, read_numbers
 from tallyml.data.series import cells_of, labels_of
 
 TYPED = (Kind.NUMERIC, Kind.DATE)
@@ -63,6 +63,9 @@ class Evidence:
     counts: Counter[tuple[Kind, Fit]] = field(default_factory=Counter)
     examples: dict[tuple[Kind, Fit], Examples] = field(default_factory=dict)
     currencies: frozenset[str] = frozenset()
+    percentages: int = 0
+    padded: bool = False
+    """Whether a whole number has a zero in front, as codes do."""
     short_years: bool = False
     stored: frozenset[Reading] = frozenset()
     """The readings under which those cells were kept."""
@@ -80,16 +83,18 @@ class Evidence:
             self.counts + other.counts,
             examples,
             self.currencies | other.currencies,
+            self.percentages + other.percentages,
+            self.padded or other.padded,
             self.short_years or other.short_years,
             self.stored | other.stored,
         )
 
 
-def typed_evidence(numbers: pl.Series) -> Evidence:
-    """The evidence of a column that came as numbers, and so with a decimal point if with any."""
+def typed_evidence(numbers: pl.Series, parsed: bool = False) -> Evidence:
+    """The evidence of a column that came as numbers. Only if they were `parsed` from text do they show a point."""
     floats = numbers.dtype.is_float()
     known = numbers.count() - (int(numbers.is_nan().sum()) if floats else 0)
-    return Evidence(known, Counter({(Kind.NUMERIC, Fit.FIRST if floats else Fit.SAME): known}))
+    return Evidence(known, Counter({(Kind.NUMERIC, Fit.FIRST if floats and parsed else Fit.SAME): known}))
 
 
 class Survey:
@@ -100,8 +105,15 @@ class Survey:
 
     def __init__(self, texts: pl.Series, options: Options) -> None:
         texts = cleaned(texts.extend_constant(None, 1))
+        stored = texts.str.starts_with(STORED_NUMBER)
+        texts = texts.str.strip_prefix(STORED_NUMBER) if stored.any() else texts
         self.texts = pl.select(pl.when(~texts.is_in(["", "?", *options.missing])).then(texts)).to_series()
         numbers = read_numbers(self.texts, options.decimal)
+        if stored.any():
+            value = read_numbers(self.texts, ".")["first"]
+            numbers = numbers.with_columns(
+                pl.when(stored).then(value).otherwise(way).alias(way) for way in ("first", "second")
+            )
         dates = read_dates(self.texts, options.date_format)
         self._read = {Kind.NUMERIC: numbers, Kind.DATE: dates}
         floats = numbers.select(pl.col("first", "second").cast(pl.Float64))
@@ -112,6 +124,8 @@ class Survey:
         self.gaps = gap.to_numpy()
         self.fits = {Kind.NUMERIC: _fits(floats, self.gaps), Kind.DATE: _fits(dates, self.gaps)}
         self._priced = numbers["currency"].is_not_null().to_numpy()
+        percent = self.texts.str.contains("[%\N{FULLWIDTH PERCENT SIGN}]").fill_null(False).to_numpy()
+        self._percent = percent & (self.fits[Kind.NUMERIC] != Fit.NEITHER) & ~self.gaps
         self._short = dates["short_year"].to_numpy()
 
     def evidence(self, cells: NDArray[Any], chunk: Spot) -> Evidence:
@@ -129,15 +143,23 @@ class Survey:
                     found.examples[kind, fit] = Examples(chunk._replace(row=int(rows[0])), texts)
         if found.fitting(Kind.NUMERIC) and (priced := cells[self._priced[cells]]).size:
             found.currencies = frozenset(self._read[Kind.NUMERIC]["currency"].gather(priced).unique())
+        if self._percent.any():
+            found.percentages = int(self._percent[cells].sum())
         found.short_years = bool(found.fitting(Kind.DATE) and self._short[cells].any())
         return found
 
-    def convert(self, codes: NDArray[Any], start: int, count: int, reading: Reading) -> Cells:
-        """The column whose `codes` point into the `count` texts from `start` on."""
+    def padded(self, start: int, count: int) -> bool:
+        zeros = self.texts.slice(start, count).str.contains("^[-+]?0[0-9]+$")
+        return bool(zeros.filter(~self.gaps[start : start + count]).any())
+
+    def convert(self, codes: NDArray[Any], start: int, count: int, reading: Reading, exact: bool = False) -> Cells:
+        """The column whose `codes` point into the `count` texts from `start` on.
+
+        With `exact`, numbers that no one type holds stay text, in plain spelling, for the encoder to read one by one.
+        """
         if reading.kind == Kind.CATEGORICAL:
             # Cleaning may have made two texts one, or a gap.
-            merged = labels_of(self.texts.slice(start, count))
-            return Labels(_looked_up(merged.codes, codes, -1), merged.values)
+            return _merged(self.texts.slice(start, count), codes)
         ways = ["second", "first"] if reading.way == Fit.SECOND else ["first", "second"]
         known = pl.Series(~self.gaps[start : start + count])
         values = self._read[reading.kind].slice(start, count).select(pl.when(known).then(pl.coalesce(ways)))
@@ -146,8 +168,15 @@ class Survey:
             return Dates(_looked_up(column.fill_null(GAP).to_numpy(), codes, GAP))
         whole = column.cast(pl.Int64, strict=False)
         if whole.null_count() > column.null_count() or whole.null_count() == count or whole.min() == GAP:
+            if exact:
+                return _merged(column, codes)
             return Numbers(_looked_up(column.cast(pl.Float64).to_numpy(), codes, np.nan))
         return cells_of(whole.extend_constant(None, 1).gather(codes), shrink=True)
+
+
+def _merged(texts: pl.Series, codes: NDArray[Any]) -> Labels:
+    merged = labels_of(texts)
+    return Labels(_looked_up(merged.codes, codes, -1), merged.values)
 
 
 def _looked_up(values: NDArray[Any], codes: NDArray[Any], gap: float) -> NDArray[Any]:

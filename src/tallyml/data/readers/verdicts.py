@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.data.batch import Kind
-from tallyml.data.readers.survey import TYPED, Evidence, Fit, Reading, Spot
+from tallyml.data.readers.survey import EXAMPLES, TYPED, Evidence, Fit, Reading, Spot
+from tallyml.data.schema import WAYS
 
 NOUNS = {Kind.NUMERIC: "number", Kind.DATE: "date"}
-WAYS = {
+PHRASES = {
     Kind.NUMERIC: ("a decimal point", "a decimal comma", "--decimal . or --decimal ,"),
     Kind.DATE: ("the day first", "the month first", "--date-format, as in '%d/%m/%Y' or '%m/%d/%Y'"),
 }
@@ -19,7 +20,7 @@ def choose_readings(
     evidence: Mapping[str, Evidence], wanted: Mapping[str, Kind | None], separator: str | None
 ) -> dict[str, Reading]:
     """The reading that suits each column best. `check` tells whether it is good enough."""
-    kinds = {name: wanted.get(name) or _kind(found) for name, found in evidence.items()}
+    kinds = {name: wanted.get(name) or kind_of(found) for name, found in evidence.items()}
     proven = {name: _proven(evidence[name], kind) for name, kind in kinds.items()}
     # One file has one convention, so a column that leaves it open follows the others.
     usual = {kind: {way for name in kinds if kinds[name] == kind for way in proven[name]} for kind in TYPED}
@@ -32,10 +33,47 @@ def choose_readings(
     return readings
 
 
-def _kind(found: Evidence) -> Kind:
+def in_doubt(found: Evidence, reading: Reading, trained: Fit | None) -> bool:
+    """Whether the first rows leave a column's way so unsure that only all rows can settle it."""
+    if reading.kind not in TYPED or _proven(found, reading.kind):
+        return False
+    return bool(found.counts[reading.kind, Fit.EITHER] or (trained and reading.way and trained != reading.way))
+
+
+def as_trained(name: str, found: Evidence, reading: Reading, trained: Fit | None, separator: str | None) -> Reading:
+    """Training's way, unless the column's own cells prove the other. Then rows depend on others, so it is said."""
+    kind = reading.kind
+    if trained and not _proven(found, kind):
+        return Reading(kind, trained)
+    alone = trained or (Fit.FIRST if kind == Kind.NUMERIC and _point_is_usual(found, separator) else None)
+    if alone and reading.way and reading.way != alone and (trained or _shows_way(found, kind)):
+        notify(
+            f"Column {name!r} is read with {PHRASES[kind][reading.way - 1]}, as cells of this data show, and not "
+            f"{'as in training' if trained else 'as usual'} with {PHRASES[kind][alone - 1]}."
+        )
+    return reading
+
+
+def way_named(name: str | None, kind: Kind) -> Fit | None:
+    return Fit(WAYS[kind].index(name) + 1) if name in WAYS.get(kind, ()) else None
+
+
+def shown_ways(evidence: Mapping[str, Evidence], readings: Mapping[str, Reading]) -> dict[str, str]:
+    """The ways that are worth keeping: not those of a kind whose cells all read alike."""
+    shown = {reading.kind for name, reading in readings.items() if _shows_way(evidence[name], reading.kind)}
+    return {name: WAYS[kind][way - 1] for name, (kind, way) in readings.items() if way and kind in shown}
+
+
+def _shows_way(found: Evidence, kind: Kind) -> bool:
+    return bool(_proven(found, kind) or found.counts[kind, Fit.EITHER])
+
+
+def kind_of(found: Evidence) -> Kind:
     # Dates go first: digits such as 20240131 are dates as well only if --date-format says so.
     if found.known and found.fitting(Kind.DATE) == found.known:
         return Kind.DATE
+    if found.padded and found.fitting(Kind.NUMERIC) == found.known:
+        return Kind.CATEGORICAL
     return next((kind for kind in TYPED if 100 * found.fitting(kind) >= 99 * found.known), Kind.CATEGORICAL)
 
 
@@ -56,7 +94,7 @@ def check(name: str, found: Evidence, reading: Reading, given: bool, where: Call
     if kind not in TYPED:
         return
     noun = NOUNS[kind]
-    first, second, flag = WAYS[kind]
+    first, second, flag = PHRASES[kind]
 
     def example(fit: Fit) -> str:
         shown = found.examples.get((kind, fit))
@@ -79,10 +117,24 @@ def check(name: str, found: Evidence, reading: Reading, given: bool, where: Call
             f"Column {name!r} has {noun}s with {first}{example(Fit.FIRST)} and with {second}"
             f"{example(Fit.SECOND)}. Write them all one way, or name the column with --categorical."
         )
+    if reading.way and (other := _proven(found, kind) - {reading.way}):
+        raise TallyError(
+            f"Column {name!r} has a {noun} with {PHRASES[kind][min(other) - 1]}{example(min(other))}, but the "
+            f"rows above were read with {PHRASES[kind][reading.way - 1]}. Give {flag}."
+        )
     if reading.way is None and (shown := found.examples.get((kind, Fit.EITHER))):
         raise TallyError(
             f"{where(shown.spot)}, column {name!r}: {shown.texts[0]!r} can be read with {first} or with "
             f"{second}, and no other cell tells which. Give {flag}."
+        )
+    check_units(name, found, kind)
+
+
+def check_units(name: str, found: Evidence, kind: Kind) -> None:
+    if kind == Kind.NUMERIC and 0 < found.percentages < found.fitting(kind):
+        raise TallyError(
+            f"Column {name!r} mixes percentages with plain numbers, and 20% is 0.2. Write them all one way, "
+            "or name the column with --categorical or --ignore."
         )
     if kind == Kind.NUMERIC and len(found.currencies) > 1:
         raise TallyError(
@@ -102,8 +154,10 @@ def remark(name: str, found: Evidence, reading: Reading, where: Callable[[Spot],
         return
     for kind in TYPED:
         if 2 * found.fitting(kind) > found.known and (strays := found.examples.get((kind, Fit.NEITHER))):
+            # A file has one or two words for a gap. Many words are codes.
+            advice = " If that marks a gap, name it with --missing." * (len(strays.texts) < EXAMPLES)
             notify(
                 f"Column {name!r} is mostly {NOUNS[kind]}s, but is read as categorical because it also holds "
-                f"{listed(strays.texts)} ({where(strays.spot)}). If that marks a gap, name it with --missing."
+                f"{listed(strays.texts)} ({where(strays.spot)}).{advice}"
             )
             return
