@@ -10,13 +10,16 @@ if TYPE_CHECKING:
     from tallyml.data.readers import read_table
     from tallyml.estimators.classifiers import (
         BaggedTreesClassifier,
+        BinaryRelevanceClassifier,
         C45Classifier,
         KNNClassifier,
+        MLkNNClassifier,
         MRID4Classifier,
         NaiveBayesClassifier,
         TreeClassifier,
         load,
     )
+    from tallyml.models.quality import mldqm, quality
 
 # Imported on first use: scikit-learn alone would cost the command line a second.
 _HOMES = {
@@ -26,14 +29,20 @@ _HOMES = {
     "KNNClassifier": "tallyml.estimators.classifiers",
     "MRID4Classifier": "tallyml.estimators.classifiers",
     "NaiveBayesClassifier": "tallyml.estimators.classifiers",
+    "BinaryRelevanceClassifier": "tallyml.estimators.classifiers",
+    "MLkNNClassifier": "tallyml.estimators.classifiers",
+    "mldqm": "tallyml.models.quality",
+    "quality": "tallyml.models.quality",
     "load": "tallyml.estimators.classifiers",
     "read_table": "tallyml.data.readers",
 }
 
 __all__ = [
     "BaggedTreesClassifier",
+    "BinaryRelevanceClassifier",
     "C45Classifier",
     "KNNClassifier",
+    "MLkNNClassifier",
     "MRID4Classifier",
     "NaiveBayesClassifier",
     "Notice",
@@ -41,6 +50,8 @@ __all__ = [
     "TreeClassifier",
     "__version__",
     "load",
+    "mldqm",
+    "quality",
     "read_table",
 ]
 

@@ -6,7 +6,7 @@ import pytest
 import tallyml as tm
 from tallyml.base import progress
 from tallyml.engines.spark import engine
-from tallyml.models.registry import LEARNERS
+from tallyml.models.registry import LEARNERS, SINGLE_LABEL
 from tests.spark.tables import customers, has_caches, skewed, to_spark, tree
 from tests.trees.tables import tuned
 
@@ -18,7 +18,7 @@ def expected():
     return tree().fit(TABLE, "y").fingerprint_
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", SINGLE_LABEL)
 def test_every_learner_fits_what_it_fits_in_memory(spark, name):
     estimator = getattr(tm, LEARNERS[name].class_name)
     table = customers(400)

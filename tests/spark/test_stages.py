@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import tallyml as tm
 import tallyml.spark
 from tallyml.base.params import Params
-from tallyml.models.registry import LEARNERS, Learner
+from tallyml.models.registry import LEARNERS, SINGLE_LABEL, Learner
 from tallyml.spark import ClassifierModel, MRID4Classifier
 from tallyml.spark.classifier import _stage_for
 from tallyml.trees.learners import MRID4
@@ -24,7 +24,7 @@ TABLE = customers(600)
 BINARY = TABLE.with_columns(label=(pl.col("y") == "stays").cast(pl.Float64)).drop("y")
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", SINGLE_LABEL)
 def test_every_learner_is_a_stage(local, name):
     learner = LEARNERS[name]
     stage = getattr(tallyml.spark, learner.class_name)(labelCol="y")

@@ -15,6 +15,7 @@ from tallyml.base.version import __version__
 from tallyml.cli import console
 from tallyml.cli.inspect import inspect
 from tallyml.cli.predict import predict
+from tallyml.cli.quality import quality
 from tallyml.cli.show import show
 from tallyml.cli.train import train
 
@@ -27,7 +28,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-COMMANDS: list[Callable[..., None]] = [inspect, train, predict, show]
+COMMANDS: list[Callable[..., None]] = [inspect, train, predict, show, quality]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 

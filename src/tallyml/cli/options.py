@@ -12,7 +12,8 @@ from cyclopts import Parameter
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.base.params import Params, Spec, spec_of
 from tallyml.engines.spark.session import open_session
-from tallyml.models.registry import LEARNERS
+from tallyml.models.registry import LEARNERS, SINGLE_LABEL
+from tallyml.multilabel.options import Measuring
 
 if TYPE_CHECKING:
     from tallyml.data.table import Table
@@ -25,6 +26,10 @@ def option(text: str, *names: str, **more: Any) -> Parameter:
 Data = Annotated[list[str], option("Files, folders, patterns or object-store URLs.")]
 ModelFile = Annotated[Path, option("A file that `train -o` wrote.")]
 Target = Annotated[str | None, option("The column to predict. Default: the last.")]
+Labels = Annotated[
+    list[str] | None,
+    option("The label columns with commas between, one column of tags, or a MULAN XML file. Default: MEKA's header."),
+]
 AsJson = Annotated[bool, option("Print one JSON object.", "--json")]
 
 
@@ -93,11 +98,18 @@ def target_of(table: "Table", given: str | None) -> str:
     return last
 
 
-def _flag(parameter: Field[Any], spec: Spec) -> Any:
+def labels_of(table: "Table", given: Sequence[str] | None) -> list[str]:
+    """Columns, and XML files as they are."""
+    if given is None:
+        return table.labels
+    return [name for text in given for name in ([text] if text.lower().endswith(".xml") else columns_in(table, [text]))]
+
+
+def _flag(parameter: Field[Any], spec: Spec, of_learner: bool = True) -> Any:
     users = [name for name, learner in LEARNERS.items() if parameter.name in learner.params.__dataclass_fields__]
     text = parameter.metadata["help"]
     text += "" if parameter.default is None else f" Default: {str(parameter.default).lower()}."
-    text += f" For {', '.join(users)}." * (len(users) < len(LEARNERS))
+    text += f" For {', '.join(users)}." * (of_learner and len(users) < len(LEARNERS))
     kind: Any = Literal[tuple(str(choice).lower() for choice in spec.choices)] if spec.choices else spec.kind
     negative = "--no-" + parameter.name.replace("_", "-") if kind is bool else ()
     return parameter.name, Annotated[kind | None, option(text, negative=negative)], field(default=None)
@@ -111,6 +123,7 @@ def _flag_spec(parameter: Field[Any]) -> Spec | None:
 def _learner_flags() -> Any:
     """A flag for each parameter of any learner."""
     parameters = {p.name: p for learner in LEARNERS.values() for p in fields(learner.params)}
+    parameters |= {p.name: p for name in SINGLE_LABEL for p in fields(LEARNERS[name].params)}  # Theirs is the help.
     del parameters["missing"]  # The reading flag of that name serves C4.5 too.
     flags = [_flag(parameter, spec) for parameter in parameters.values() if (spec := _flag_spec(parameter))]
     for name in ("estimator", "max_features"):
@@ -121,15 +134,21 @@ def _learner_flags() -> Any:
                 field(default=None),
             )
         )
-    group = make_dataclass("LearnerFlags", flags, frozen=True)
+    return _group("LearnerFlags", "Model", flags)
+
+
+def _group(name: str, title: str, flags: list[Any]) -> Any:
+    group = make_dataclass(name, flags, frozen=True)
     group.__module__ = __name__
-    return Parameter(name="*", group="Model")(group)
+    return Parameter(name="*", group=title)(group)
 
 
 if TYPE_CHECKING:
     LearnerFlags = Any
+    MeasureFlags = Any
 else:
     LearnerFlags = _learner_flags()
+    MeasureFlags = _group("MeasureFlags", "MLdQM", [_flag(p, spec_of(p), False) for p in fields(Measuring)])
 
 
 def params_of(model: str, flags: LearnerFlags, missing: list[str] | None = None) -> Params:
@@ -151,7 +170,9 @@ def _params(model: str, given: dict[str, Any]) -> Params:
     own = {name: value for name, value in given.items() if name in params.__dataclass_fields__}
     others = {name: value for name, value in given.items() if name not in own}
     if "estimator" in params.__dataclass_fields__ and (others or "estimator" in own):
-        own["estimator"] = _params(own.get("estimator", "c45"), others)  # The other flags are for its trees.
+        own["estimator"] = _params(
+            own.get("estimator", "c45" if model == "bagging" else "tree"), others
+        )  # The other flags are for its trees.
     elif others:
         raise TallyError(
             f"--{min(others).replace('_', '-')} is no parameter of {model}. Drop it, or choose another --model."

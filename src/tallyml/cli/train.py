@@ -9,16 +9,19 @@ from tallyml.cli import console
 from tallyml.cli.options import (
     AsJson,
     Data,
+    Labels,
     LearnerFlags,
     Reading,
     Target,
     check_output,
     columns_in,
+    labels_of,
     option,
     params_of,
     target_of,
 )
 from tallyml.models.registry import DEFAULT, LEARNERS
+from tallyml.multilabel.options import BinaryRelevance, MultiLabelParams
 
 if TYPE_CHECKING:
     from tallyml.models.fitted import Fitted
@@ -29,6 +32,7 @@ def train(
     /,
     *,
     target: Target = None,
+    labels: Labels = None,
     model: Annotated[str, option(f"One of {', '.join(LEARNERS)}.")] = DEFAULT,
     output: Annotated[Path | None, option("Where to save the model.", "--output", "-o")] = None,
     columns: Annotated[
@@ -52,8 +56,18 @@ def train(
     from tallyml.models import advice, file, training
 
     chosen = None if columns is None else columns_in(table, columns)
-    roles = Roles(target_of(table, target), chosen, table.categorical, weight, _class_weights(class_weight))
-    fitted = training.train(params, table, roles, reading.threads, reading.memory)
+    if labels is not None or LEARNERS[model].multilabel or (table.labels and target is None):
+        if (target, weight, class_weight) != (None, None, None):
+            raise TallyError("Multi-label data takes no --target, --weight or --class-weight. Name it with --labels.")
+        from tallyml.models import multilabel
+        from tallyml.models.labels import label_source
+
+        params = params if isinstance(params, MultiLabelParams) else BinaryRelevance(params)
+        source = label_source(table, labels_of(table, labels) or None)
+        fitted = multilabel.train(params, table, source, chosen, table.categorical, reading.threads, reading.memory)
+    else:
+        roles = Roles(target_of(table, target), chosen, table.categorical, weight, _class_weights(class_weight))
+        fitted = training.train(params, table, roles, reading.threads, reading.memory)
     if output is not None:
         file.save(fitted, output)
     for remark in advice.advice(fitted.model):
@@ -94,7 +108,7 @@ def _summary(name: str, fitted: "Fitted") -> Iterator[str]:
     schema = fitted.model.schema
     yield (
         f"{name} for {schema.target!r}: {counted(fitted.rows, 'row')}, {counted(len(schema.features), 'column')}, "
-        f"{counted(len(schema.classes), 'class', 'classes')}"
+        f"{counted(len(schema.classes), *(['label'] if schema.multilabel else ['class', 'classes']))}"
     )
     sizes = [f"{what} {count:,}" for what, count in fitted.model.sizes().items()]
     sizes += [f"out-of-bag accuracy {score:.1%}" for score in _out_of_bag(fitted).values()]

@@ -62,16 +62,28 @@ class Block:
     """Positive, in the data set's unit. None if every row weighs 1."""
     first_row: int = 0
     """The position of its first row among all the rows that are learned from."""
+    marks: Any = None
+    """For multi-label data, a CSR array of ones, with a column for each label."""
 
     @property
     def nbytes(self) -> int:
         arrays = [*self.columns, self.labels, self.weights]
-        return sum(a.nbytes for a in arrays if a is not None) + (0 if self.sparse is None else 12 * self.sparse.nnz)
+        entries = sum(matrix.nnz for matrix in (self.sparse, self.marks) if matrix is not None)
+        return int(sum(a.nbytes for a in arrays if a is not None) + 12 * entries)
 
 
 def joined(arrays: Sequence[NDArray[Any] | None]) -> Any:
     """The arrays end to end; None if they are None."""
     return arrays[0] if len(arrays) == 1 or arrays[0] is None else np.concatenate(arrays)  # type: ignore[arg-type]
+
+
+def stacked(matrices: Sequence[Any]) -> Any:
+    """The same for the rows of matrices, dense or CSR."""
+    if len(matrices) == 1 or matrices[0] is None or isinstance(matrices[0], np.ndarray):
+        return joined(matrices)
+    from scipy.sparse import vstack
+
+    return vstack(matrices, format="csr")
 
 
 def spread(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:
@@ -96,16 +108,12 @@ def concat(blocks: Sequence[Block]) -> Block:
     first = blocks[0]
     if len(blocks) == 1:
         return first
-    sparse = None
-    if first.sparse is not None:
-        from scipy.sparse import vstack
-
-        sparse = vstack([block.sparse for block in blocks], format="csr")
     return replace(
         first,
         rows=sum(block.rows for block in blocks),
         columns=_joined_columns([block.columns for block in blocks]),
-        sparse=sparse,
+        sparse=stacked([block.sparse for block in blocks]),
+        marks=stacked([block.marks for block in blocks]),
         labels=joined([block.labels for block in blocks]),
         weights=joined([block.weights for block in blocks]),
     )

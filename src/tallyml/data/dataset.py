@@ -56,6 +56,9 @@ class Dataset:
     """By class: how many independent rows a row's worth of its weight stands for."""
     has_gaps: NDArray[np.bool_]
     """By feature."""
+    batches: Blocks[Batch]
+    encode: TrainingEncoder
+    """What makes the blocks, for work that needs only some of the rows."""
     table: Table
     roles: Roles
     """What it was prepared from."""
@@ -129,9 +132,12 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
     if matrix and matrix.sparse:
         positions = np.array([usable.layout.position.get(column.name, -1) for column in schema.features])
         word_counts = (positions >= 0) & ~matrix.negative[positions[positions >= 0]].any()
+    encode = TrainingEncoder(usable, encoder, vocabulary, weighting, starts)
     return Dataset(
         schema=schema,
-        blocks=survey.batches.map(_TrainingEncoder(usable, encoder, vocabulary, weighting, starts)),
+        blocks=survey.batches.map(encode),
+        batches=survey.batches,
+        encode=encode,
         rows=survey.rows,
         sparse=sparse,
         cells_a_row=cells,
@@ -152,7 +158,7 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
 
 
 @dataclass
-class _TrainingEncoder:
+class TrainingEncoder:
     usable: Usable
     features: Encoder
     classes: Vocabulary

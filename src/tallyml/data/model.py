@@ -13,8 +13,8 @@ from tallyml.data.schema import Schema
 
 
 class Scores(NamedTuple):
-    classes: NDArray[np.int32]
-    """Each row's predicted class, as a position among the schema's."""
+    classes: NDArray[Any]
+    """Each row's predicted class, as a position among the schema's. For multi-label data, 0 or 1 for each label."""
     probabilities: NDArray[np.float64] | None
 
 

@@ -69,6 +69,8 @@ class Schema:
     """Where the target stood among the columns, if it was one of them."""
     conventions: Conventions = field(default_factory=Conventions, compare=False)
     """No part of what was learned: a file and a frame of the same values give one model."""
+    multilabel: bool = False
+    """Whether `classes` are labels, of which a row may have any number. They are in the order of their columns."""
 
     @cached_property
     def features(self) -> list[Column]:
@@ -76,9 +78,11 @@ class Schema:
         return [column for column in self.columns if column.kind != Kind.IGNORED]
 
     def to_json(self) -> dict[str, Any]:
-        saved = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "conventions"}
+        saved = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("conventions", "multilabel")}
         if self.conventions != Conventions():
             saved["conventions"] = asdict(self.conventions)
+        if self.multilabel:
+            saved["multilabel"] = True
         return {**saved, "columns": [column.to_json() for column in self.columns]}
 
     @classmethod

@@ -6,7 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.batch import Batch, Kind
@@ -99,3 +102,14 @@ def find_names(known: list[str], names: Iterable[str], role: str = "column") -> 
 def numbered_names(count: int) -> list[str]:
     """Names for columns that have none."""
     return [f"x{index}" for index in range(count)]
+
+
+def names_in(table: Table, columns: Any, argument: str) -> list[str]:
+    """Column names from names, positions or a mask."""
+    given: list[Any] = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
+    if given and all(isinstance(item, bool | np.bool_) for item in given):
+        given = np.flatnonzero(given).tolist()
+    for item in given:
+        if not isinstance(item, str) and not (isinstance(item, Integral) and 0 <= int(item) < len(table.names)):
+            raise TallyError(f"{argument} holds {item!r}, which is neither a column's name nor its position.")
+    return [str(item) if isinstance(item, str) else table.names[item] for item in given]

@@ -18,7 +18,8 @@ from tallyml.data.batch import Kind
 from tallyml.data.dataset import Roles
 from tallyml.data.frames import is_spark_frame
 from tallyml.data.model import Scores
-from tallyml.estimators.inputs import labelled, names_in
+from tallyml.data.table import names_in
+from tallyml.estimators.inputs import labelled
 from tallyml.export import export
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
@@ -64,6 +65,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if given := [
                 name for name in ("columns", "categorical", "class_weight") if getattr(inner, name) is not None
             ]:
+                if given[0] not in self.get_params():
+                    raise TallyError(f"{type(self).__name__} takes no {given[0]}. Drop it from its estimator.")
                 raise TallyError(f"Set {given[0]} on the {type(self).__name__}, and not on its estimator.")
             values["estimator"] = inner._learner_params()
         return self._params(**values)

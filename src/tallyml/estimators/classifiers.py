@@ -16,9 +16,11 @@ from tallyml.ensembles.learners import Bagging
 from tallyml.ensembles.model import BaggedModel
 from tallyml.estimators.base import Classifier
 from tallyml.estimators.bayes import BayesMethods
+from tallyml.estimators.multilabel import MultiLabelMethods
 from tallyml.estimators.neighbors import NeighborMethods
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
+from tallyml.multilabel.options import BinaryRelevance, MLkNN
 from tallyml.neighbors.learners import KNN
 from tallyml.trees.learners import C45, MRID4, DefaultTree
 from tallyml.trees.model import TreeModel
@@ -33,19 +35,21 @@ SHARED = {
     "memory_limit": "A size such as '1GB'. Default: most of the free memory.",
 }
 ESTIMATORS: dict[type, type[Classifier]] = {}
+MULTILABEL_ESTIMATORS: dict[type, type[Classifier]] = {}
 
 
 def estimator(cls: C) -> C:
     """Give a class its constructor and its docstring's list of parameters, from its learner's dataclass."""
-    own = fields(cls._params)
-    defaults = {parameter.name: parameter.default for parameter in own} | dict.fromkeys(SHARED)
-    helps = {parameter.name: parameter.metadata["help"] for parameter in own} | SHARED
+    own, multilabel = fields(cls._params), issubclass(cls, MultiLabelMethods)
+    shared = {name: text for name, text in SHARED.items() if not (multilabel and name == "class_weight")}
+    defaults = {parameter.name: parameter.default for parameter in own} | dict.fromkeys(shared)
+    helps = {parameter.name: parameter.metadata["help"] for parameter in own} | shared
     cls.__annotations__ = dict.fromkeys(defaults, Any)
     for name, default in defaults.items():
         setattr(cls, name, default)
     lines = "".join(f"\n{name} : default={defaults[name]!r}\n    {text}" for name, text in helps.items())
     cls.__doc__ = f"{cls._params.__doc__}\n\nParameters\n----------{lines}"
-    ESTIMATORS[cls._params] = cls
+    (MULTILABEL_ESTIMATORS if multilabel else ESTIMATORS)[cls._params] = cls
     dataclass(cls, kw_only=True, repr=False, eq=False)
     return cls
 
@@ -106,6 +110,16 @@ class KNNClassifier(NeighborMethods):
     _params = KNN
 
 
+@estimator
+class MLkNNClassifier(MultiLabelMethods):
+    _params = MLkNN
+
+
+@estimator
+class BinaryRelevanceClassifier(MultiLabelMethods):
+    _params = BinaryRelevance
+
+
 def load(path: str | os.PathLike[str]) -> Classifier:
     """The fitted estimator that a model file holds."""
     return estimator_of(file.load(path))
@@ -115,11 +129,11 @@ def estimator_of(fitted: Fitted) -> Classifier:
     options = {name: fitted.options.get(name) for name in ("columns", "categorical", "class_weight")}
     if isinstance(options["class_weight"], list):
         options["class_weight"] = dict(options["class_weight"])
-    restored = _unfitted(fitted.params).set_params(**options)
+    restored = _unfitted(fitted.params).set_params(**{name: own for name, own in options.items() if own is not None})
     restored._adopt(fitted)
     return restored  # type: ignore[no-any-return]
 
 
 def _unfitted(params: Params) -> Classifier:
     values = {name: _unfitted(value) if isinstance(value, Params) else value for name, value in vars(params).items()}
-    return ESTIMATORS[type(params)](**values)
+    return (ESTIMATORS | MULTILABEL_ESTIMATORS)[type(params)](**values)

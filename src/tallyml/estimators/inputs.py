@@ -21,8 +21,7 @@ def labelled(table: Table, y: Any, sample_weight: Any) -> tuple[Table, str, str 
         raise TallyError(
             "fit requires y to be passed, but the target y is None. Give the classes, or their column's name."
         )
-    if isinstance(table, MemoryTable) and not table.names:
-        raise TallyError(f"Found array with 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required.")
+    require_features(table)
     target = table.target if y is None else str(y) if isinstance(y, Integral) else y
     if not isinstance(target, str):
         table, target = _with_target(_in_memory(table, "y"), y)
@@ -38,6 +37,11 @@ def labelled(table: Table, y: Any, sample_weight: Any) -> tuple[Table, str, str 
             f"sample_weight has the shape {weights.shape}. Give one weight for each of the {rows.rows:,} rows."
         )
     return replace(rows, weights=np.broadcast_to(weights, rows.rows)), target, None
+
+
+def require_features(table: Table) -> None:
+    if isinstance(table, MemoryTable) and not table.names:
+        raise TallyError(f"Found array with 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required.")
 
 
 def _in_memory(table: Table, argument: str) -> MemoryTable:
@@ -56,14 +60,3 @@ def _with_target(table: MemoryTable, y: Any) -> tuple[MemoryTable, str]:
     while name in table.names:
         name += "_"
     return replace(table, names=[*table.names, name], columns={**table.columns, name: y}), name
-
-
-def names_in(table: Table, columns: Any, argument: str) -> list[str]:
-    """Column names from names, positions or a mask."""
-    given: list[Any] = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
-    if given and all(isinstance(item, bool | np.bool_) for item in given):
-        given = np.flatnonzero(given).tolist()
-    for item in given:
-        if not isinstance(item, str) and not (isinstance(item, Integral) and 0 <= int(item) < len(table.names)):
-            raise TallyError(f"{argument} holds {item!r}, which is neither a column's name nor its position.")
-    return [str(item) if isinstance(item, str) else table.names[item] for item in given]

@@ -14,6 +14,8 @@ WRITERS = {
     "BaggedModel": TREES,
     "BayesModel": {"text": "bayes:as_text", "json": "bayes:as_json"},
     "KNNModel": {"text": "neighbors:as_text", "json": "neighbors:as_json"},
+    "LabelSearch": {"text": "multilabel:search_as_text", "json": "multilabel:search_as_json"},
+    "RelevanceModel": {"text": "multilabel:members_as_text", "json": "multilabel:members_as_json"},
 }
 """For each kind of model, the function that writes each format."""
 PREVIEW_LINES = 40

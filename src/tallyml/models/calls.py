@@ -21,6 +21,10 @@ def class_named(schema: Schema, name: str) -> int:
 def at_threshold(scores: Scores, positive: int, threshold: float) -> Scores:
     """The positive class where its probability reaches the threshold, and the likeliest other one elsewhere."""
     assert scores.probabilities is not None
+    if scores.classes.ndim == 2:  # Of several labels, only this one changes.
+        marks = scores.classes.copy()
+        marks[:, positive] = scores.probabilities[:, positive] >= threshold
+        return Scores(marks, scores.probabilities)
     others = scores.probabilities.copy()
     others[:, positive] = -1
     called = scores.probabilities[:, positive] >= threshold

@@ -89,6 +89,8 @@ def _restore(header: dict[str, Any], data: memoryview) -> Fitted:
         data = data[stored.nbytes :]
     learner = LEARNERS[header["learner"]]
     model = learner.model.restore(Schema.from_json(header["schema"]), State(header["values"], arrays))
+    if model.schema.multilabel != learner.multilabel:
+        raise ValueError("its labels do not fit its learner")
     return Fitted(params_from_json(learner.name, header["params"]), model, int(header["rows"]), dict(header["options"]))
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from tallyml.base.errors import Notice, TallyError
 from tallyml.data.batch import Batch
-from tallyml.data.dataset import prepare
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model, Scores
 from tallyml.data.table import Table
@@ -100,7 +99,7 @@ def linked_rows(model: KNNModel, engine: Engine, stack: ExitStack) -> Blocks[Row
             engine = stack.enter_context(engine_for(table, None, None))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Notice)  # Training gave them.
-            data = prepare(table, link.roles, engine)
+            data = model.prepared(table, link.roles, engine)
     except TallyError as error:
         raise TallyError(f"This kNN model needs its training data, {link}. {error} {remedy}") from error
     rows = data.blocks.map(rows_of)

@@ -152,17 +152,31 @@ def predict_spark(model: Model, frame: Any, probabilities: bool) -> Any:
 
 
 def no_scores(schema: Schema, probabilities: bool) -> Scores:
-    return Scores(np.zeros(0, np.int32), np.zeros((0, len(schema.classes))) if probabilities else None)
+    classes = np.zeros((0, len(schema.classes)), np.int8) if schema.multilabel else np.zeros(0, np.int32)
+    return Scores(classes, np.zeros((0, len(schema.classes))) if probabilities else None)
 
 
 def probability_name(label: Label) -> str:
     return f"p_{spell(label)}"
 
 
+def _label_columns(schema: Schema, marks: NDArray[np.int8]) -> list[pl.Series]:
+    """Each row's labels as tags, and a 0/1 column for each label."""
+    names = np.array([spell(label) for label in schema.classes], object)
+    packed = np.packbits(marks, axis=1)
+    _, first, own = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    tags = pl.Series("prediction", [";".join(names[row > 0]) for row in marks[first]], pl.String).gather(own)
+    return [tags, *(pl.Series(f"is_{name}", marks[:, index]) for index, name in enumerate(names))]
+
+
 def as_frame(schema: Schema, scored: Scored, only: int | None = None) -> pl.DataFrame:
     """The kept columns, `prediction`, and if there are probabilities a column for each class, or for `only` one."""
     classes, probabilities = scored.scores
-    columns = [pl.Series("prediction", schema.classes).gather(classes)]
+    columns = (
+        _label_columns(schema, classes)
+        if schema.multilabel
+        else [pl.Series("prediction", schema.classes).gather(classes)]
+    )
     if probabilities is not None:
         shown = range(len(schema.classes)) if only is None else [only]
         columns += [pl.Series(probability_name(schema.classes[k]), probabilities[:, k]) for k in shown]

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from tallyml.base.params import Params
 from tallyml.bayes.learners import NaiveBayes
 from tallyml.ensembles.learners import Bagging
+from tallyml.multilabel.options import BinaryRelevance, MLkNN, MultiLabelParams
 from tallyml.neighbors.learners import KNN
 from tallyml.trees.learners import C45, MRID4, DefaultTree
 
 if TYPE_CHECKING:
     from tallyml.data.dataset import Dataset
     from tallyml.data.model import Model
+    from tallyml.multilabel.labelled import Labelled
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,12 @@ class Learner:
     fit_function: str
     model_class: str
 
-    def fit(self, params: Params, data: Dataset) -> Model:
+    def fit(self, params: Params, data: Dataset | Labelled) -> Model:
         return resolve_name(self.fit_function)(params, data)  # type: ignore[no-any-return]
+
+    @property
+    def multilabel(self) -> bool:
+        return issubclass(self.params, MultiLabelParams)
 
     @property
     def model(self) -> type[Model]:
@@ -54,8 +60,23 @@ LEARNERS = {
             "bayes", "NaiveBayesClassifier", NaiveBayes, "tallyml.bayes.counting:fit", "tallyml.bayes.model:BayesModel"
         ),
         Learner("knn", "KNNClassifier", KNN, "tallyml.neighbors.model:fit", "tallyml.neighbors.model:KNNModel"),
+        Learner(
+            "mlknn",
+            "MLkNNClassifier",
+            MLkNN,
+            "tallyml.models.multilabel:fit_mlknn",
+            "tallyml.multilabel.search:LabelSearch",
+        ),
+        Learner(
+            "relevance",
+            "BinaryRelevanceClassifier",
+            BinaryRelevance,
+            "tallyml.models.multilabel:fit_relevance",
+            "tallyml.models.multilabel:RelevanceModel",
+        ),
     ]
 }
+SINGLE_LABEL = [name for name, learner in LEARNERS.items() if not learner.multilabel]
 DEFAULT = "tree"
 
 

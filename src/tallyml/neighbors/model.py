@@ -17,12 +17,13 @@ from scipy.sparse import csr_array
 from tallyml.base.errors import TallyError
 from tallyml.base.sums import Sums
 from tallyml.data.block import Block
-from tallyml.data.dataset import Dataset
+from tallyml.data.dataset import Dataset, Roles, prepare
 from tallyml.data.frames import MemoryTable
 from tallyml.data.model import Model, Scores, State
 from tallyml.data.numbers import infinite
 from tallyml.data.schema import Schema
-from tallyml.engines.base import Blocks
+from tallyml.data.table import Table
+from tallyml.engines.base import Blocks, Engine
 from tallyml.neighbors.index import Index
 from tallyml.neighbors.learners import KNN
 from tallyml.neighbors.link import Link
@@ -100,7 +101,7 @@ class KNNModel(Model):
         self._index: Index | None = None
 
     def __reduce__(self) -> Any:
-        return KNNModel, tuple(getattr(self, name) for name in self.__dataclass_fields__)
+        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
     @cached_property
     def used(self) -> NDArray[np.int64]:
@@ -121,6 +122,10 @@ class KNNModel(Model):
         with self._lock:
             self._index = self._index or self.voting.index(self.training)
         return self._index
+
+    def prepared(self, table: Table, roles: Roles, engine: Engine) -> Dataset:
+        """Its linked rows, read as they were in training."""
+        return prepare(table, roles, engine)
 
     def score(self, block: Block, probabilities: bool) -> Scores:
         return self.voting.vote(probabilities, self.voting.search(self.voting.queries(block), self.index))

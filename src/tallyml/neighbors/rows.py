@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, vstack
 from tallyml.base.intrinsics import offset
 from tallyml.base.jit import kernel
 from tallyml.data.batch import GAP
-from tallyml.data.block import Block, Domain
+from tallyml.data.block import Block, Domain, stacked
 from tallyml.data.keys import Values, values_of
 from tallyml.data.numbers import LOW_BITS, load
 
@@ -31,6 +31,8 @@ class Rows:
     labels: NDArray[np.int32] | None = None
     first: int = 0
     """The position of the first among all the training rows."""
+    marks: Any = None
+    """As a block's."""
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
@@ -41,17 +43,19 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return int(16 * self.matrix.nnz if self.sparse else self.matrix.nbytes) + 12 * len(self)
+        marks = 0 if self.marks is None else 8 * self.marks.nnz
+        return int(16 * self.matrix.nnz if self.sparse else self.matrix.nbytes) + 12 * len(self) + marks
 
     def pieces(self, size: int) -> Iterator[Rows]:
         for start in range(0, len(self), size):
             some = slice(start, start + size)
-            yield Rows(self.matrix[some], None if self.labels is None else self.labels[some], self.first + start)
+            labels, marks = (None if own is None else own[some] for own in (self.labels, self.marks))
+            yield Rows(self.matrix[some], labels, self.first + start, marks)
 
 
 def rows_of(block: Block) -> Rows:
     if block.sparse is not None:
-        return Rows(compressed(block.sparse), block.labels, block.first_row)
+        return Rows(compressed(block.sparse), block.labels, block.first_row, block.marks)
     wide = np.flatnonzero(block.domains == Domain.WIDE_INTEGER).tolist()
     columns = list(block.columns)
     for index in wide:
@@ -61,7 +65,7 @@ def rows_of(block: Block) -> Rows:
     domains = np.append(np.where(block.domains == Domain.CODE, Domain.CODE, Domain.NUMBER), [Domain.NUMBER] * len(wide))
     matrix = np.empty((block.rows, len(columns)), np.result_type(np.float32, *{column.dtype for column in columns}))
     _fill(values_of(replace(block, columns=columns, domains=domains)), matrix.ravel())
-    return Rows(matrix, block.labels, block.first_row)
+    return Rows(matrix, block.labels, block.first_row, block.marks)
 
 
 def compressed(matrix: Any) -> Any:
@@ -74,9 +78,11 @@ def gathered(pieces: Iterable[Rows], count: int) -> Rows:
     """`count` rows in one. Dense pieces are copied as they come, so that they need not all exist at once."""
     labels, sparse, done = np.empty(count, np.int32), [], 0
     matrix: Any = None
+    marks = []
     for piece in pieces:
         assert piece.labels is not None
         labels[done : done + len(piece)] = piece.labels
+        marks.append(piece.marks)
         if piece.sparse:
             sparse.append(piece.matrix)
         else:
@@ -84,7 +90,7 @@ def gathered(pieces: Iterable[Rows], count: int) -> Rows:
             matrix[done : done + len(piece)] = piece.matrix
         done += len(piece)
     assert done == count, "the first pass counted these rows"
-    return Rows(vstack(sparse, format="csr") if sparse else matrix, labels)
+    return Rows(vstack(sparse, format="csr") if sparse else matrix, labels, 0, stacked(marks))
 
 
 @kernel

@@ -102,7 +102,10 @@ class Summary:
             if extent.known[column]:
                 whole = _whole(rows.matrix, column, width + place)
                 extent.low[column], extent.high[column] = int(whole.min()), int(whole.max())
-        digest = int(scramble(row_hashes(rows) + rows.labels.astype(np.uint64)).sum())
+        labels = rows.labels.astype(np.uint64)
+        if rows.marks is not None:
+            labels = scramble(row_hashes(Rows(rows.marks.astype(np.float64))))
+        digest = int(scramble(row_hashes(rows) + labels).sum())
         return cls(extent, np.bincount(rows.labels, minlength=n_classes), digest)
 
     def merge(self, other: Summary) -> Summary:

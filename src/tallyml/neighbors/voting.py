@@ -33,6 +33,8 @@ class Voting:
     class_counts: NDArray[np.int64]
 
     def index(self, rows: Rows) -> Index:
+        if rows.marks is not None:
+            return Index(self.space, rows, rows.marks.astype(np.int64))
         ones = np.ones(len(rows), np.int64), rows.labels, np.arange(len(rows) + 1, dtype=np.int32)
         return Index(self.space, rows, csr_array(ones, (len(rows), len(self.class_counts))))
 
@@ -52,12 +54,17 @@ class Voting:
             raise TallyError("A distance is too large for float64. Rescale the columns, or make huge values gaps.")
         return np.sqrt(found.distances) if self.space.metric == EUCLIDEAN else found.distances
 
-    def vote(self, probabilities: bool, found: Neighbours) -> Scores:
+    def weighed(self, found: Neighbours) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.float64]]:
+        """The queries that found nobody, and each place's distance and weight."""
         blank = found.rows[:, 0] == NOBODY
         distances = np.where(blank[:, None], 1, self.distances(found))
         weights: Any = np.ones(distances.shape)
         if self.by_distance:  # As shares of the nearest row's, so that rows at distance 0 have all the weight.
             np.divide(distances[:, :1], distances, out=weights, where=distances > 0)
+        return blank, distances, weights
+
+    def vote(self, probabilities: bool, found: Neighbours) -> Scores:
+        blank, distances, weights = self.weighed(found)
         plain = found.shared(weights)
         votes = plain * (self.class_weights / np.maximum(self.class_counts, 1))
         votes[blank] = self.class_weights

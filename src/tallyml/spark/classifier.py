@@ -12,12 +12,15 @@ from pyspark.ml.param import Params as SparkParams
 from pyspark.ml.param.shared import HasWeightCol
 from pyspark.sql import functions as sql
 
-from tallyml.base.errors import notify
+from tallyml.base.errors import TallyError, notify
 from tallyml.base.params import Params
 from tallyml.data.dataset import Roles
 from tallyml.data.spark_frame import SparkTable, spark_table
+from tallyml.models import multilabel
+from tallyml.models.labels import label_source
 from tallyml.models.registry import LEARNERS, Learner
 from tallyml.models.training import train
+from tallyml.multilabel.options import MultiLabelParams
 from tallyml.spark.model import ClassifierModel
 from tallyml.spark.stage import Stage
 
@@ -34,6 +37,13 @@ SHARED = {
 }
 
 
+def _shared(learner: Learner) -> dict[str, str]:
+    if not learner.multilabel:
+        return SHARED
+    own = {"labelCols": "A 0/1 column for each label. Default: labelCol, as one column of tags."}
+    return {name: text for name, text in SHARED.items() if name != "class_weight"} | own
+
+
 class Classifier(Estimator[ClassifierModel], Stage, HasWeightCol):
     """Learns from a frame's raw columns: text, numbers, dates, gaps and vectors need no other stage."""
 
@@ -42,7 +52,7 @@ class Classifier(Estimator[ClassifierModel], Stage, HasWeightCol):
     def __init__(self, **values: Any) -> None:
         super().__init__()
         own = {parameter.name: parameter.default for parameter in fields(self.learner.params)}
-        self._setDefault(**own, **dict.fromkeys(SHARED), weightCol=None)
+        self._setDefault(**own, **dict.fromkeys(_shared(self.learner)), weightCol=None)
         self.setParams(**values)
 
     def setWeightCol(self, name: str) -> Self:
@@ -54,12 +64,20 @@ class Classifier(Estimator[ClassifierModel], Stage, HasWeightCol):
     def _fit(self, dataset: DataFrame) -> ClassifierModel:
         params = self._learner_params()
         table = spark_table(dataset.drop(*filter(FOLD_COLUMN.fullmatch, dataset.columns)))
-        [target] = table.find([self.getLabelCol()], "label column")
         columns, categorical = (self._names(name) for name in ("columns", "categorical"))
-        if columns is None:
-            table.ignored += _indexed_from(table, target)
-        roles = Roles(target, columns, categorical or (), self.getWeightCol(), self.getOrDefault("class_weight"))
-        model = ClassifierModel(train(params, table, roles, memory=self.getOrDefault("memory_limit")))
+        memory = self.getOrDefault("memory_limit")
+        if isinstance(params, MultiLabelParams):
+            if self.getWeightCol():
+                raise TallyError("Multi-label data takes no row weights. Drop weightCol.")
+            source = label_source(table, self._names("labelCols") or self.getLabelCol())
+            fitted = multilabel.train(params, table, source, columns, categorical or (), memory=memory)
+        else:
+            [target] = table.find([self.getLabelCol()], "label column")
+            if columns is None:
+                table.ignored += _indexed_from(table, target)
+            roles = Roles(target, columns, categorical or (), self.getWeightCol(), self.getOrDefault("class_weight"))
+            fitted = train(params, table, roles, memory=memory)
+        model = ClassifierModel(fitted)
         self._copyValues(model._resetUid(self.uid))
         return model
 
@@ -95,7 +113,7 @@ def _held(value: Any) -> Any:
 
 
 def _stage_for(learner: Learner) -> type[Classifier]:
-    helps = {parameter.name: parameter.metadata["help"] for parameter in fields(learner.params)} | SHARED
+    helps = {parameter.name: parameter.metadata["help"] for parameter in fields(learner.params)} | _shared(learner)
     params: dict[str, Any] = {name: Param(SparkParams._dummy(), name, text, _held) for name, text in helps.items()}
     # Saved pipelines name their stages' classes, so these live at the public address.
     about = {"learner": learner, "__module__": "tallyml.spark", "__doc__": learner.params.__doc__}

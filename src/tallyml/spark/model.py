@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 MOST_INDICES = 100
 """Whole-number classes below this are taken for indices, as in MLlib."""
 DENSE = 1
+POSITIONS = pa.list_(pa.float64())
 
 
 class ClassifierModel(Model, Stage):
@@ -36,6 +37,7 @@ class ClassifierModel(Model, Stage):
 
     `prediction` holds the class: a double if the classes are numbers, else in their own type.
     `probability` and `rawPrediction` both hold the probabilities, as a vector in the order of `classes`.
+    For multi-label data `prediction` is an array of the labels' positions in `classes`, as doubles.
     """
 
     __module__ = "tallyml.spark"  # Saved pipelines name their stages' classes.
@@ -68,7 +70,8 @@ class ClassifierModel(Model, Stage):
         Evaluators look up class k at position k, so that holds even if a fold lacked some class.
         """
         own = self._fitted.model.schema.classes
-        if all(type(label) in (int, float) and label in range(MOST_INDICES) for label in own):
+        indices = all(type(label) in (int, float) and label in range(MOST_INDICES) for label in own)
+        if indices and not self._fitted.model.schema.multilabel:
             return list(range(max(2, int(max(own)) + 1)))
         return list(own)
 
@@ -79,13 +82,14 @@ class ClassifierModel(Model, Stage):
         predictions = [name for name in [self.getPredictionCol()] if name]
         vectors = [name for name in (self.getRawPredictionCol(), self.getProbabilityCol()) if name]
         fields = [StructField(name, VectorUDT()) for name in vectors]
-        fields += [StructField(name, from_arrow_type(labels.type)) for name in predictions]
+        called, kind = (_as_positions, POSITIONS) if model.schema.multilabel else (labels.take, labels.type)
+        fields += [StructField(name, from_arrow_type(kind)) for name in predictions]
         position_of = {label: position for position, label in enumerate(classes)}
         as_vectors = partial(_as_vectors, [position_of[label] for label in model.schema.classes], len(classes))
 
         def columns(scores: Scores) -> list[pa.Array]:
             probabilities = [] if scores.probabilities is None else [as_vectors(scores.probabilities)]
-            return probabilities * len(vectors) + [labels.take(scores.classes)] * len(predictions)
+            return probabilities * len(vectors) + [called(scores.classes)] * len(predictions)
 
         return with_scores(model, dataset, bool(vectors), fields, columns)
 
@@ -97,6 +101,11 @@ class ClassifierModel(Model, Stage):
     def _load_state(self, spark: SparkSession, path: str) -> None:
         cells = sorted(spark.read.parquet(path).collect())
         self._fitted = file.from_bytes(b"".join(cell.data for cell in cells), path)
+
+
+def _as_positions(marks: NDArray[np.int8]) -> pa.Array:
+    starts = np.append(0, np.cumsum(marks.sum(axis=1))).astype(np.int32)
+    return pa.ListArray.from_arrays(starts, marks.nonzero()[1].astype(np.float64), POSITIONS)
 
 
 def _as_vectors(positions: list[int], size: int, probabilities: NDArray[np.float64]) -> pa.Array:
