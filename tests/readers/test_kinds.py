@@ -179,7 +179,11 @@ def test_percentages_and_plain_numbers_do_not_mix(column):
 def test_classes_with_zeros_in_front_stay_apart(file, place):
     path = file("x,y\n" + "".join(f"1,{label}\n" for label in with_one("1", "01", place)))
     assert fitted(path).schema.classes == ["01", "1"]
-    assert fitted(file("x,y\n1,0\n2,10\n")).schema.classes == [0, 10]
+
+
+@pytest.mark.parametrize("classes", [[0, 9], [0, 10], [-1, 1], ["1", "a"], ["1", "+"]])
+def test_other_classes_keep_their_type(file, classes):
+    assert set(fitted(file("x,y\n1,{}\n2,{}\n3,\n".format(*classes))).schema.classes) == set(classes)
 
 
 def test_many_other_words_are_not_taken_for_gaps(column):

@@ -267,9 +267,19 @@ def _with_partition(frame: pl.DataFrame, file: File) -> pl.DataFrame:
     return frame.with_columns(extra) if extra else frame
 
 
+def _plain_integers(column: pl.Series) -> pl.Series:
+    """Text as integers, which are quicker to read, if none has a zero in front that would be lost."""
+    if column.dtype != pl.String or column.head(1).cast(pl.Int64, strict=False).has_nulls():
+        return column
+    whole = column.cast(pl.Int64, strict=False)
+    if whole.null_count() > column.null_count():
+        return column
+    return whole if column.str.len_bytes().max() == 1 or whole.cast(pl.String).equals(column) else column
+
+
 def _refuse_second_header(frame: pl.DataFrame, piece: Piece) -> None:
     header = piece.sheet.header
-    if len(header) < 2 or frame.dtypes[-1] != pl.String:
+    if len(header) < 2 or set(frame.dtypes) != {pl.String}:
         return
     if not frame.to_series(-1).str.contains(header[-1], literal=True).any():
         return
@@ -312,6 +322,9 @@ class Parser:
         batch = Batch(frame.height, piece.spot[:2])
         if self.keep:
             batch.kept = pl.DataFrame([as_shown(columns[name]) for name in self.keep])
+        # With a date format, digits may be dates.
+        if self.class_column in self.kinds and not (self.kinds[self.class_column] or self.options.date_format):
+            columns[self.class_column] = _plain_integers(columns[self.class_column])
         evidence: dict[str, Evidence] = {}
         texts: dict[str, Labels] = {}
         for name, kind in self.kinds.items():
