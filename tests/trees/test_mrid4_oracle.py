@@ -64,3 +64,12 @@ def test_threads_row_order_bins_and_memory_never_change_the_tree(seed):
     for way in ways:
         with tuned(**way):
             assert fit(MRID4Classifier(**params, n_jobs=2), columns, y, weights).fingerprint_ == expected
+
+
+@pytest.mark.parametrize("seed", range(150, 180))
+def test_parts_that_record_no_extremes_give_the_naive_tree(seed, monkeypatch):
+    monkeypatch.setattr("tallyml.trees.growth.question.MOST_PARTS_WITH_EXTREMES", 0)
+    columns, y, weights = random_table(seed)
+    with tuned(**WAYS[-1]):
+        model = fit(MRID4Classifier(**random_params(seed)), columns, y, weights)
+    assert_same_tree(model, naive.mrid4(columns, y, weights, **random_params(seed)))

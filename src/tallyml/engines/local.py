@@ -23,7 +23,7 @@ Task = Callable[[], T]
 
 # Of the memory limit, caches take this share and running tasks as much again. The rest is for merged
 # counts and the model.
-SHARE = 0.4
+SHARE = 0.35
 
 
 class LocalEngine(Engine):

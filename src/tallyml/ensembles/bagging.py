@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.jit import kernel
 from tallyml.data.block import Block, only_columns
 from tallyml.data.dataset import Dataset
-from tallyml.data.keys import take
 from tallyml.engines.base import Blocks
 from tallyml.ensembles.learners import Bagging
 from tallyml.ensembles.model import BaggedModel
@@ -81,8 +81,7 @@ class _Forest:
             sample = self._sample(tree, rows).block
             assert sample.labels is not None
             assert sample.weights is not None
-            np.add.at(size, sample.labels, sample.weights)
-            size[-1] = np.count_nonzero(sample.weights)
+            _measure(sample.labels, sample.weights, size)
         return sizes
 
     def _sample(self, tree: int, rows: TreeBlock) -> TreeBlock:
@@ -110,6 +109,23 @@ def _out_of_bag(model: BaggedModel, sampler: Sampler, trees: list[int], block: B
     block = only_columns(block, model.used)
     for position, tree in enumerate(trees):
         outside = np.flatnonzero(sampler.draws(tree, block) == 0).astype(np.int32)
-        sums[outside] += model.answer(position, take(block, outside))
+        _add_rows(sums, outside, model.answer(position, block, outside))
     weights = np.where(sums.any(axis=1), 1 if block.weights is None else block.weights, 0)
     return np.array([weights[sums.argmax(axis=1) == block.labels].sum(), weights.sum()])
+
+
+# NumPy would hold the GIL for these two.
+@kernel
+def _measure(labels: NDArray[np.int32], weights: NDArray[np.int64], size: NDArray[np.int64]) -> None:
+    rows = 0
+    for row in range(len(labels)):
+        size[labels[row]] += weights[row]
+        rows += weights[row] > 0
+    size[-1] = rows
+
+
+@kernel
+def _add_rows(sums: NDArray[np.float64], rows: NDArray[np.int32], answers: NDArray[np.float64]) -> None:
+    for i in range(len(rows)):
+        for label in range(sums.shape[1]):
+            sums[rows[i], label] += answers[i, label]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.data.block import Block
+from tallyml.data.keys import take
 from tallyml.data.model import Model, Scores, State
 from tallyml.data.schema import Schema
 from tallyml.trees.growth.draft import LEAF
@@ -64,9 +65,10 @@ class TreeModel(Model):
     def _sharing(self) -> bool:
         return bool((self.tree.gap_branch == ALL_BRANCHES).any())
 
-    def score(self, block: Block, probabilities: bool) -> Scores:
-        nodes = walk(self._map, block)
+    def score(self, block: Block, probabilities: bool, rows: NDArray[np.int32] | None = None) -> Scores:
+        nodes = walk(self._map, block, rows)
         if self._sharing and (self.tree.gap_branch.take(nodes) == ALL_BRANCHES).any():
+            block = block if rows is None else take(block, rows)
             blended = blend(self._map, block, nodes, self.shares, self.node_probabilities)
             return Scores(blended.argmax(axis=1).astype(np.int32), blended if probabilities else None)
         table = self.node_probabilities.take(nodes, axis=0) if probabilities else None

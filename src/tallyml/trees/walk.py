@@ -45,12 +45,18 @@ def map_of(tree: Tree, position: NDArray[np.int64]) -> Map:
     return Map(**arrays, hops=np.column_stack([tree.threshold, hops]))
 
 
-def walk(tree: Map, block: Block) -> NDArray[np.int32]:
-    """The node at which each row stops: a leaf, or a node that has no single branch for it."""
+def walk(tree: Map, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
+    """The node at which each row, or each of `rows`, stops: a leaf, or a node that has no single branch for it."""
     nodes = np.zeros(block.rows, np.int32)
     if tree.column[0] != LEAF:
-        _walk(tree, values_of(block), nodes, np.empty((3, TILE), np.int64))
-    return nodes
+        _walk(
+            tree,
+            values_of(block),
+            np.arange(block.rows, dtype=np.int32) if rows is None else rows,
+            nodes,
+            np.empty((3, TILE), np.int64),
+        )
+    return nodes if rows is None else nodes.take(rows)
 
 
 @step
@@ -70,15 +76,17 @@ def branch_for(tree: Map, node: int, key: int) -> int:
 
 
 @kernel
-def _walk(tree: Map, values: Values, nodes: NDArray[np.int32], scratch: NDArray[np.int64]) -> None:
+def _walk(
+    tree: Map, values: Values, chosen: NDArray[np.int32], nodes: NDArray[np.int32], scratch: NDArray[np.int64]
+) -> None:
     # A tile's rows take each step together, so that the processor overlaps their waits for memory.
     hops, stops, sparse = tree.hops, offset(nodes, 0), values.sparse
     rows, at, before = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
     address, stride, storage, gap = values.address, values.stride, values.storage, values.gap
-    for first in range(0, len(nodes), TILE):
-        size = min(TILE, len(nodes) - first)
+    for first in range(0, len(chosen), TILE):
+        size = min(TILE, len(chosen) - first)
         for i in range(size):
-            rows[i], at[i] = first + i, 0
+            rows[i], at[i] = chosen[first + i], 0
         while size:
             for _ in range(STRIDE):
                 for i in range(size):

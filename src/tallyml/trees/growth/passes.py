@@ -133,6 +133,7 @@ class Answer:
     """What a request found: the counts of finer parts, and lists of items."""
 
     parts: Integers
+    extremes: int
     items: list[list[NDArray[Any]]] = field(default_factory=list)
     n_items: int = 0
     most_items: int = 0
@@ -147,9 +148,10 @@ class Answer:
         self.items = [] if self.overflowed else self.items + items
 
     def merge(self, other: Answer) -> Answer:
-        np.minimum(self.parts[:, 0], other.parts[:, 0], out=self.parts[:, 0])
-        np.maximum(self.parts[:, 1], other.parts[:, 1], out=self.parts[:, 1])
-        self.parts[:, 2:] += other.parts[:, 2:]
+        if self.extremes:
+            np.minimum(self.parts[:, 0], other.parts[:, 0], out=self.parts[:, 0])
+            np.maximum(self.parts[:, 1], other.parts[:, 1], out=self.parts[:, 1])
+        self.parts[:, self.extremes :] += other.parts[:, self.extremes :]
         self.take(other.items, other.n_items)
         return self
 
@@ -167,8 +169,12 @@ class OpenPass:
     asked: Sequence[Asked]
 
     def start(self) -> list[Answer]:
-        empty = np.array([HIGHEST, LOWEST, *[0] * self.route.n_classes])
-        return [Answer(np.tile(empty, (asked.n_parts, 1)), most_items=asked.most_items) for asked in self.asked]
+        answers = []
+        for _, request, n_parts, most_items in self.asked:
+            parts = np.zeros((n_parts, request.extremes + self.route.n_classes), np.int64)
+            parts[:, : request.extremes] = [HIGHEST, LOWEST][: request.extremes]
+            answers.append(Answer(parts, request.extremes, most_items=most_items))
+        return answers
 
     def add(self, answers: list[Answer], rows: TreeBlock) -> list[Answer]:
         placed = self.route.place(rows)

@@ -42,6 +42,7 @@ from tallyml.trees.search.state import (
 
 Integers = NDArray[np.int64]
 ROWS_A_PART = 256
+MOST_PARTS_WITH_EXTREMES = 2**12
 ITEM_BYTES = 96
 """For a fetched value: itself, its copy when merged, and the scratch to sort it."""
 
@@ -56,7 +57,7 @@ class Question:
         self.node, self.search = node, new_search(rules, bins)
         is_to_split(self.search, counts, rows, depth)
         self.cut = NO_CUT
-        self._caution, self._dealt = 1, 0
+        self._caution, self._dealt, self._rounds = 1, 0, 0
 
     def start(self, table: Integers, active: NDArray[np.int32], sparse: bool, seed: int) -> None:
         self.table, self.active, self._sparse, self._seed = table, active, sparse, seed
@@ -111,6 +112,9 @@ class Question:
         parts = 2**bits * (refined & ~self._deferred)
         request.part_at[: request.size] = np.where(parts, np.cumsum(parts) - parts, FETCH)
         _set_shifts(request, bits)
+        # Extremes reveal a part that repeats one value. At first, with many parts, a smaller table is worth more.
+        request.extremes = 2 * (self._rounds > 0 or parts.sum() <= MOST_PARTS_WITH_EXTREMES)
+        self._rounds += 1
         expected = int(rows[~refined & ~self._deferred].sum())
         return Asked(self.node, request, int(parts.sum()), 2 * expected + 1024)
 
@@ -125,7 +129,8 @@ class Question:
             setattr(found, name, np.concatenate(pieces))
         make_room(search, len(answer.parts) + self._request.size + answer.n_items // CHUNK)
         bench = new_workbench(answer.n_items, self._request.size, search.rules.n_classes)
-        low, high, counts = (answer.parts[:, columns].flatten() for columns in (0, 1, slice(2, None)))
+        counts = answer.parts[:, answer.extremes :].flatten()
+        low, high = answer.parts[:, :2].T.copy() if answer.extremes else np.empty((2, len(answer.parts)), np.int64)
         _learn(search, self._request, found, bench, low, high, counts)
         range_of = search.open_range[:old]
         left = np.append(np.flatnonzero((range_of >= 0) & self._deferred[range_of]), np.arange(old, search.n_open))
@@ -193,6 +198,12 @@ def _learn(
         if r >= 0 and request.part_at[r] != FETCH:
             size, parts = 0, (request.high[r] >> request.shift[r]) - (request.low[r] >> request.shift[r]) + 1
             for part in range(request.part_at[r], request.part_at[r] + parts):
+                if not request.extremes:
+                    first = (request.low[r] >> request.shift[r]) + part - request.part_at[r] << request.shift[r]
+                    low[part], high[part] = (
+                        max(first, request.low[r]),
+                        min(first + ((1 << request.shift[r]) - 1), request.high[r]),
+                    )
                 search.groups[size] = part
                 size += bin_weight(search, offset(counts, 0), part) > 0
             resume(search, i)

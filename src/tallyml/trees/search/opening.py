@@ -19,6 +19,7 @@ TILE = 4096
 class Request(Struct):
     """The ranges of keys that a node's search wants to see. Intervals with the same keys share one."""
 
+    extremes: int  # 2 if each part records its lowest and highest key, else 0.
     n_columns: int
     columns: I32
     first_in_bin: I32  # By bin; -1 if it has no range.
@@ -40,7 +41,7 @@ class Found(Struct):
     key: I64
     label: I32
     weight: I64
-    parts: I64  # For each: its lowest key, its highest and its class counts, together for the cache's sake.
+    parts: I64  # For each: any extremes, then its class counts, together for the cache's sake.
     # Scratch: the members of a tile whose bin has a range, its first range, and their keys.
     hit_at: I64
     hit_first: I32
@@ -150,7 +151,7 @@ def sift(members: Members, start: int, stop: int, request: Request, found: Found
 @step
 def _note_hits(members: Members, hits: int, request: Request, found: Found) -> None:
     """Fetch or count values that lie in a bin with a requested range."""
-    labels, rows, width = members.label, members.row, members.n_classes + 2
+    labels, rows, width = members.label, members.row, members.n_classes + request.extremes
     part_at, shifts, lows, parts = request.part_at, request.shift, request.low, found.parts
     ats, cells, keys, counted = found.hit_at, found.hit_first, found.hit_key, 0
     for hit in range(hits):
@@ -166,10 +167,12 @@ def _note_hits(members: Members, hits: int, request: Request, found: Found) -> N
             if item < found.capacity:
                 found.range[item], found.key[item] = r, key
                 found.label[item], found.weight[item] = labels[rows[at]], weight_at(members, at)
-    for hit in range(counted):
+    for hit in range(counted if request.extremes else 0):
         part, key = offset(parts, cells[hit]), keys[hit]
         part[0], part[1] = min(part[0], key), max(part[1], key)
-        part[2 + labels[rows[ats[hit]]]] += weight_at(members, ats[hit])
+    counts = offset(parts, request.extremes)
+    for hit in range(counted):
+        counts[cells[hit] + labels[rows[ats[hit]]]] += weight_at(members, ats[hit])
 
 
 @step
