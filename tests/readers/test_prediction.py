@@ -105,3 +105,11 @@ def test_rows_that_are_skipped_are_reported(file):
 def test_a_first_row_of_words_that_the_model_knows_is_data(file, options):
     model = fitted(file("u,v,y\n1,1,low\nunk,unk,gap\n9,9,high\n"), **options)
     assert predicted(model, file("u,v\nunk,unk\n1,1\n9,9\n")) == ["gap", "low", "high"]
+
+
+def test_a_model_of_several_labels_remembers_too(file):
+    learner = tm.BinaryRelevanceClassifier(estimator=tm.MRID4Classifier(purity=1))
+    model = learner.fit(file("x;a;b\n2,5;1;0\n900;1;0\n1.200,5;0;1\n"), ["a", "b"])
+    query = file("x,a,b\n1.300,0,1\n", "query.csv")
+    assert model.predict(query).tolist() == [[0, 1]]
+    assert model.score(query, ["a", "b"]) == 1

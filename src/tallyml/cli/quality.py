@@ -28,6 +28,7 @@ def quality(
     """Judge multi-label data: which labels can be learned, which rows look wrong, MLdQM and label statistics."""
     check_output(row_scores, data)
     table = reading.open(data)
+    check_output(row_scores, table.paths)
     import polars as pl
 
     from tallyml.data.writers import write_table

@@ -152,7 +152,7 @@ def subset_accuracy(
     scorer, names, right, rows = Scorer(model, table, False), [str(label) for label in model.schema.classes], 0, 0
     with engine_for(table, threads, memory) as engine:
         marker, read = marker_for(table, source, names)
-        batches = table.scan(engine, scorer.wanted | read).cache()
+        batches = scorer.as_trained(table).scan(engine, scorer.wanted | read).cache()
         truths = batches.map(lambda batch: (marker(batch), marker.gaps(batch))).stream("Scoring")
         marks, gaps = zip(*truths, strict=True)
         truth, known, first = _in_order(stacked(marks), marker.names, names), ~np.concatenate(gaps), 0

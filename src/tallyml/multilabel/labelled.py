@@ -88,6 +88,10 @@ class _Masked(Table):
     marker: Marker
     read: dict[str, Kind | None]
 
+    def for_training(self, target: str | None) -> Table:
+        inner = self.inner.for_training(target)
+        return replace(self, inner=inner, conventions=inner.conventions)
+
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         assert self.target is not None
         features = {name: kind for name, kind in wanted.items() if name != self.target}

@@ -114,7 +114,7 @@ class SheetTable(Table):
             )
         totals: dict[str, Evidence] = reduce(_added, findings.values(), {})
         kinds = {name: given[name] or kind_of(found) for name, found in totals.items()}
-        readings = {group: choose_readings(found, kinds, group) for group, found in findings.items()}
+        readings = {group: self._readings(found, kinds, group) for group, found in findings.items()}
         for name, kind in kinds.items():
             for group, found in findings.items():
                 check(name, found[name], readings[group][name], given[name] is not None, self._where)
@@ -148,16 +148,18 @@ class SheetTable(Table):
         if doubtful:
             lookers = {group: replace(parser, kinds=doubtful, keep=[]) for group, parser in parsers.items()}
             findings = _added_by_group(findings, _findings(_parsed(pieces, lookers)))
-        readings = {}
-        for group, found in findings.items():
-            own = choose_readings(found, kinds, group)
-            readings[group] = {
-                name: as_trained(name, found[name], own[name], self._trained(name, own[name].kind), group)
-                for name in kinds
-            }
+        readings = {group: self._readings(found, kinds, group) for group, found in findings.items()}
         if self.class_column is not None:
             self._remember(findings, readings, kinds)
         return {group: parser.settled_as(readings[group]) for group, parser in parsers.items()}
+
+    def _readings(
+        self, found: dict[str, Evidence], kinds: Mapping[str, Kind | None], group: Group
+    ) -> dict[str, Reading]:
+        own = choose_readings(found, kinds, group)
+        for name in filter(self.trained.__contains__, kinds):
+            own[name] = as_trained(name, found[name], own[name], self._trained(name, own[name].kind), group)
+        return {name: own[name] for name in kinds}
 
     def _trained(self, name: str, kind: Kind) -> Fit | None:
         """Training's way, unless a flag overrules it."""
