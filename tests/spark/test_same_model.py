@@ -129,3 +129,19 @@ def test_an_executor_is_killed_mid_fit(connect, server, expected):
     assert killed
     assert killed[0] not in server.executors()
     assert model.fingerprint_ == expected
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tm.TreeClassifier(max_depth=3),
+        tm.C45Classifier(max_depth=3, columns=["plan", "spend"]),
+        tm.BaggedTreesClassifier(estimator=tree(max_depth=2), n_estimators=2, max_features=2),
+    ],
+    ids=["tree", "c45", "bagging"],
+)
+def test_the_other_trees_are_the_same_where_no_task_holds_all_rows(local, model):
+    expected = model.fit(TABLE, "y").fingerprint_
+    with tuned(task_rows=2000):
+        assert model.fit(to_spark(local, TABLE), "y").fingerprint_ == expected
+    assert not has_caches(local)

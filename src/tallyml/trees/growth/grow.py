@@ -73,15 +73,9 @@ def _rows_to_share(data: Binned) -> int:
 
 def packed(nodes: Integers, sizes: Integers, most_rows: int, workers: int) -> list[Integers]:
     """Groups of nodes for tasks, the largest first, and enough of them to share out."""
-    rows, held = min(most_rows, int(sizes[nodes].sum()) // (2 * workers - 1)), 0
-    groups: list[list[int]] = []
-    for node in nodes[np.argsort(-sizes[nodes], kind="stable")].tolist():
-        if not groups or held + sizes[node] > rows:
-            groups.append([])
-            held = 0
-        groups[-1].append(node)
-        held += sizes[node]
-    return [np.array(group) for group in groups]
+    rows = min(most_rows, int(sizes[nodes].sum()) // (2 * workers - 1))
+    nodes = nodes[np.argsort(-sizes[nodes], kind="stable")]
+    return [nodes[batch] for batch in in_batches(sizes[nodes].tolist(), rows)]
 
 
 @dataclass

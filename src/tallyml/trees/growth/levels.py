@@ -107,14 +107,8 @@ class Levels:
             [*range(self._counted, len(self.nodes)), *(node for own in wanted for node in own.nodes), *slot_of],
             list(self.deferred),
         )
-        count = CountPass(
-            route,
-            self._counted,
-            len(self._neighbours),
-            wanted,
-            lookaheads,
-            self.job.tuning.sparse_counts,
-        )
+        sparse = self.job.tuning.sparse_counts
+        count = CountPass(route, self._counted, len(self._neighbours), wanted, lookaheads, sparse)
         census = self.blocks.fold(count.start, count.add, Census.merge, self._activity)
         while self._stale:
             self._stale.pop().release()
@@ -270,10 +264,8 @@ class Levels:
         pays = not self.blocks.resident and 2 * rows < self._stored_rows
         if (pays if forced is None else forced) and not self.deferred:
             self._stale += [self.blocks] * (self.blocks is not self._given)
-            self.blocks, self._stored_rows = (
-                self.blocks.map(RowsOf(self.route_to(live), live, live, len(self.steps))).cache(),
-                rows,
-            )
+            self.blocks = self.blocks.map(RowsOf(self.route_to(live), live, live, len(self.steps))).cache()
+            self._stored_rows = rows
 
     @property
     def _activity(self) -> str:
