@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.bayes.learners import DISTRIBUTIONS
@@ -57,6 +58,15 @@ def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> Bayes
             table[rows, places] = given
         moments = moments.merge(widened)
     return BayesModel(plan, models[-1].alpha, weights, counts, moments, sums)
+
+
+def reweighted(model: BayesModel, factors: NDArray[np.float64], mean: float = 1.0) -> BayesModel:
+    """With each class's rows weighted by a factor, and all scaled so that their total is `mean` times what it was."""
+    scales = (factors * (mean * model.class_weights.sum() / (model.class_weights @ factors)))[:, None]
+    moments = model.moments._replace(weight=model.moments.weight * scales, squares=model.moments.squares * scales)
+    return BayesModel(
+        model.plan, model.alpha, model.class_weights * scales[:, 0], model.counts * scales, moments, model.sums * scales
+    )
 
 
 def _union(earlier: Column, later: Column) -> Column:

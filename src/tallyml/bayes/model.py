@@ -48,6 +48,8 @@ class Plan:
 class BayesModel(Model):
     """Weights count rows. Every table has a row for each class."""
 
+    measures = True
+
     plan: Plan
     alpha: float
     class_weights: Floats

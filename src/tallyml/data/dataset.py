@@ -54,6 +54,8 @@ class Dataset:
     """Each class's weight, in rows."""
     evidence: NDArray[np.float64]
     """By class: how many independent rows a row's worth of its weight stands for."""
+    mean_weight: float
+    """What row weights were divided by, to average 1."""
     has_gaps: NDArray[np.bool_]
     """By feature."""
     batches: Blocks[Batch]
@@ -149,6 +151,7 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         ),
         unlabelled_rows=profile.unlabelled,
         evidence=weighting.evidence(sums, squares),
+        mean_weight=float(sum(sums) / Fraction(weighting.total)),
         has_gaps=np.array([bool(finding.missing) for finding in features]),
         table=table,
         roles=roles,

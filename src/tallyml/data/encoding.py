@@ -22,6 +22,7 @@ from tallyml.data.batch import (
     narrowest_integer,
 )
 from tallyml.data.block import Block, Domain
+from tallyml.data.numbers import infinite
 from tallyml.data.schema import Column
 from tallyml.data.selection import Layout
 from tallyml.data.vocabulary import MISSING, NUMBER, UNSEEN, Vocabulary, spell
@@ -38,12 +39,14 @@ class Encoder:
         layout: Layout,
         storage: Sequence[np.dtype[Any] | None] | None = None,
         missing: Sequence[str] = (),
+        measuring: bool = False,
     ) -> None:
         """`names` are the table's for the `columns`. With `storage`, all blocks use the same types.
 
-        The values in `missing` become gaps.
+        The values in `missing` become gaps. A value that its column's type cannot hold is rounded up, which suits a
+        model that compares; for one that is `measuring` it is rounded to the nearest, or refused if out of range.
         """
-        self.missing = missing
+        self.missing, self.measuring = missing, measuring
         self.columns, self.names, self.layout, self.storage = columns, names, layout, storage
         self.vocabularies = {i: Vocabulary(c.categories) for i, c in enumerate(columns) if c.kind == Kind.CATEGORICAL}
         self.domains = np.array([column.wide_integer for column in columns], np.uint8)
@@ -69,6 +72,8 @@ class Encoder:
             cells = _with_gaps(cells, self.missing)
         if column.kind == Kind.CATEGORICAL:
             return self.vocabularies[index].codes(cells, narrowest_integer(UNSEEN, len(column.categories)))
+        if self.measuring:
+            cells = _nearest(cells, column)
         values = _dates(cells, column) if column.kind == Kind.DATE else _numbers(cells, column).values
         storage = self.storage[index] if self.storage else None
         if column.wide_integer or column.kind == Kind.DATE:
@@ -123,6 +128,22 @@ def _with_gaps(cells: Cells, missing: Sequence[str]) -> Cells:
     gap = np.nan if cells.values.dtype.kind == "f" else np.int64(GAP)
     values = cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.int64)
     return Numbers(np.where(_marked(values, missing), gap, values))
+
+
+def _nearest(cells: Cells, column: Column) -> Cells:
+    if isinstance(cells, Labels):
+        return cells
+    values = cells.values
+    if isinstance(cells, Dates):
+        if (cells.unit, column.unit) == ("us", "ns") and (np.abs(values) > 2**63 // 1000).any():
+            raise infinite(column.name)
+    elif column.wide_integer and values.dtype.kind == "f":
+        if (np.abs(values) > LARGEST_INT64_FLOAT).any():
+            raise infinite(column.name)
+        return Numbers(np.rint(values))
+    elif not column.wide_integer and values.dtype == np.int64:
+        return Numbers(np.where(values == GAP, np.nan, values))
+    return cells
 
 
 def _numbers(cells: Cells, column: Column) -> Numbers:

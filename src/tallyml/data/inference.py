@@ -35,7 +35,7 @@ class Finding:
 
 
 def left_out(name: str, reason: str, missing: int | None = None) -> Finding:
-    return Finding(Column(name, Kind.IGNORED), missing, left_out=reason)
+    return Finding(Column(name, Kind.IGNORED, empty=reason == ALL_GAPS), missing, left_out=reason)
 
 
 def categorical(name: str, categories: list[str], missing: int) -> Finding:

@@ -27,6 +27,8 @@ class State(NamedTuple):
 
 class Model(ABC):
     schema: Schema
+    measures = False
+    """Whether it does arithmetic on values, where a tree only compares them."""
     searches = False
     """Whether it predicts by searching its training rows, which is a job of its own."""
 

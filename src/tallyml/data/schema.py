@@ -21,6 +21,8 @@ class Column:
     """Whether values are compared as int64, because float64 could not tell them all apart."""
     unit: str = ""
     """What a date counts since 1970: "us" or "ns"."""
+    empty: bool = False
+    """Whether it was left out for being all gaps, so that later rows may bring it in."""
 
     def to_json(self) -> dict[str, Any]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) or f.name == "name"}

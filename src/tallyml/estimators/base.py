@@ -111,8 +111,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         if is_spark_frame(X):
             return predict_spark(self._checked.model, X, False)
-        classes = np.concatenate([scores.classes for scores in self._scores(X, False)])
-        return self._labels.take(classes)
+        batches = [scores.classes for scores in self._scores(X, False)]
+        labels = np.empty(sum(map(len, batches)), self._labels.dtype)
+        for classes, stop in zip(batches, np.cumsum(list(map(len, batches))), strict=True):
+            self._labels.take(classes, out=labels[stop - len(classes) : stop], mode="clip")
+        return labels
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probabilities, in the order of `classes_`.

@@ -72,7 +72,8 @@ def join(
 
         def pieces(some: Asked) -> Iterator[Asked]:
             count = workers * -(-len(some.rows) // (workers * MOST_QUERIES)) or 1
-            return some.pieces(max(FEWEST_QUERIES, -(-len(some.rows) // count)))
+            most = max(1, engine.task_memory // RESULT_COPIES // (64 * k + 8 * len(model.schema.classes)))
+            return some.pieces(min(most, max(FEWEST_QUERIES, -(-len(some.rows) // count))))
 
         queries = engine.hold([Asked(training)]) if queries is None else queries
         answers = queries.split(pieces).map(lambda some: finish(some, search(some.rows, model.index)))

@@ -40,7 +40,11 @@ class Scorer:
         features, trained = model.schema.features, model.schema.conventions
         self.features = dict(zip(names, features, strict=True))
         self.encoder = Encoder(
-            [features[i] for i in used], [names[i] for i in used], Layout(table), missing=trained.missing
+            [features[i] for i in used],
+            [names[i] for i in used],
+            Layout(table),
+            missing=trained.missing,
+            measuring=model.measures,
         )
         self.wanted = {name: column.kind for name, column in zip(self.encoder.names, self.encoder.columns, strict=True)}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from tallyml.base.params import Params
 from tallyml.data.dataset import Roles, prepare
@@ -22,9 +23,10 @@ def train(
         data = prepare(table, replace(roles, categorical=[*roles.categorical, *declared]), engine)
         model = learner_of(params).fit(params, data)
     weights = roles.class_weight
-    options = {
+    options: dict[str, Any] = {
         "columns": None if roles.columns is None else list(roles.columns),
         "categorical": list(roles.categorical) or None,
         "class_weight": [[plain(k), float(v)] for k, v in weights.items()] if isinstance(weights, Mapping) else weights,
     }
+    options |= {} if data.mean_weight == 1 else {"mean_weight": data.mean_weight}
     return Fitted(params, model, data.rows, options, engine.passes)

@@ -46,7 +46,9 @@ def fit(learner: KNN, data: Dataset) -> KNNModel:
         training, summary = _held(data, blocks)
     else:
         training, summary = Link.to(data), summary_of(schema, blocks)
-    for index in np.flatnonzero(~np.isfinite(summary.ranges)):
+    # Unscaled, the squares of such differences would all be 0.
+    vanishing = (learner.scale, learner.metric) == (None, "euclidean") and 0 < summary.ranges.max() < 1e-150
+    for index in np.flatnonzero(~np.isfinite(summary.ranges) | (vanishing & (summary.ranges > 0))):
         raise infinite(schema.features[index].name)
     scales = summary.ranges if learner.scale else np.ones(len(schema.features))
     if learner.scale == "standard":
@@ -86,6 +88,8 @@ def _held(data: Dataset, blocks: Blocks[Rows]) -> tuple[Rows, Summary]:
 
 @dataclass(eq=False)
 class KNNModel(Model):
+    measures = True
+
     schema: Schema
     learner: KNN
     scales: NDArray[np.float64]

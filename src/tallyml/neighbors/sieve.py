@@ -131,6 +131,7 @@ def _axes(space: Space, matrix: NDArray[Any]) -> Axes:
     spans = np.maximum(extent.high[numbers] - centre, centre - extent.low[numbers]) * factor
     largest = np.max(spans, initial=0, where=np.isfinite(spans))
     gain = 2.0 ** min(30 - max(math.frexp(largest)[1], -20), 30 if kinds.any() else 50)
+    gain = max(gain, 2.0**-500)  # Its square must not underflow. Rows that are still too large are not sieved.
     manhattan = space.metric == MANHATTAN
     unit = gain if manhattan else gain * gain
     return Axes(

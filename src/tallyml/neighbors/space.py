@@ -19,6 +19,8 @@ from tallyml.data.schema import Schema
 from tallyml.neighbors.learners import COSINE, MANHATTAN, METRICS
 from tallyml.neighbors.rows import compressed
 
+CELLS_AT_ONCE = 2**18
+
 
 class Space(Struct):
     metric: int
@@ -38,7 +40,7 @@ def space_of(schema: Schema, metric: str, scales: NDArray[np.float64]) -> Space:
     categorical = np.array([column.kind == Kind.CATEGORICAL for column in schema.features])
     scale = np.where(categorical, 1, np.where(scales > 0, scales, np.inf))
     space = Space(metric=METRICS.index(metric), width=width, categorical=categorical, scale=scale)
-    # For the cosine, `placed` scales the rows and joins their low bits.
+    # For the cosine, `placed` scales the rows, and their low bits do not count.
     space.divisor, space.low_bits = np.ones(width) if space.metric == COSINE else scale, np.zeros(width)
     if space.metric != COSINE:
         space.low_bits[wide] = width + np.arange(len(wide))
@@ -50,6 +52,11 @@ def placed(space: Space, matrix: Any) -> Any:
     """Rows as distances read them. For the cosine, a row's numbers are scaled and then brought to length 1."""
     if space.metric != COSINE:
         return matrix
+    if isinstance(matrix, np.ndarray) and len(matrix) > (step_rows := max(1, CELLS_AT_ONCE // space.width)):
+        whole = np.empty((len(matrix), space.width))
+        for first in range(0, len(matrix), step_rows):
+            whole[first : first + step_rows] = placed(space, matrix[first : first + step_rows])
+        return whole
     unit = compressed(matrix[:, : space.width])
     numbers = np.flatnonzero((space.categorical[unit.indices] == 0) & ~np.isnan(unit.data))
     row = np.repeat(np.arange(unit.shape[0]), np.diff(unit.indptr))[numbers]

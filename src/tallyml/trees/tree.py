@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -106,18 +106,23 @@ def midpoints(draft: Draft, wide_integer: NDArray[np.bool_], beyond: float = 0.0
 
     `beyond` moves it up by that share of the way between them.
     """
-    below, above = draft.below, draft.above
+    inner, thresholds = np.flatnonzero(draft.column != LEAF), np.full(len(draft.column), HIGHEST)
+    below, above = draft.below[inner], draft.above[inner]
     with np.errstate(all="ignore"):
         lower, upper = numbers_of(below), numbers_of(above)
         middle = (lower + upper) / 2 + (beyond * upper - beyond * lower)
         floats = np.where(np.isfinite(middle) & (middle < upper), keys_of(middle), below)
     integers = (below >> 1) + (above >> 1) + (below & above & 1)
-    return np.where(below == HIGHEST, HIGHEST, np.where(wide_integer[draft.column], integers, floats))
+    thresholds[inner] = np.where(
+        below == HIGHEST, HIGHEST, np.where(wide_integer[draft.column[inner]], integers, floats)
+    )
+    return thresholds
 
 
 def finished(draft: Draft, thresholds: Integers, unit: int) -> Tree:
-    """The nodes that the draft's first one reaches, in breadth-first order."""
-    kept = subtrees_of(replace(draft, below=thresholds), ROOT)
+    """The nodes that the draft's first one reaches, in breadth-first order. It uses the draft up."""
+    draft.below = thresholds
+    kept = subtrees_of(draft, ROOT, consume=True)
     threshold = np.where((kept.column == LEAF) | (kept.n_routes > 0), HIGHEST, kept.below)
     # Shared rows' pieces can all round to nothing far down a tree, and a node must have some weight.
     kept.counts[~kept.counts.any(axis=1), 0] = 1

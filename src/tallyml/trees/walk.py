@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.intrinsics import offset
+from tallyml.base.intrinsics import offset, read_f32
 from tallyml.base.jit import as_int, kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
-from tallyml.data.keys import Values, cell_key, code_of, key_at, values_of
+from tallyml.data.keys import FLOAT32, Values, cell_key, code_of, key_at, key_of, values_of
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
@@ -52,7 +52,8 @@ def walk(tree: Map, block: Block, rows: NDArray[np.int32] | None = None) -> NDAr
         _walk(
             tree,
             values_of(block),
-            np.arange(block.rows, dtype=np.int32) if rows is None else rows,
+            nodes[:0] if rows is None else rows,
+            block.rows if rows is None else len(rows),
             nodes,
             np.empty((3, TILE), np.int64),
         )
@@ -77,23 +78,34 @@ def branch_for(tree: Map, node: int, key: int) -> int:
 
 @kernel
 def _walk(
-    tree: Map, values: Values, chosen: NDArray[np.int32], nodes: NDArray[np.int32], scratch: NDArray[np.int64]
+    tree: Map,
+    values: Values,
+    chosen: NDArray[np.int32],
+    count: int,
+    nodes: NDArray[np.int32],
+    scratch: NDArray[np.int64],
 ) -> None:
     # A tile's rows take each step together, so that the processor overlaps their waits for memory.
     hops, stops, sparse = tree.hops, offset(nodes, 0), values.sparse
     rows, at, before = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
     address, stride, storage, gap = values.address, values.stride, values.storage, values.gap
-    for first in range(0, len(chosen), TILE):
-        size = min(TILE, len(chosen) - first)
+    # The commonest input, a float32 matrix, needs no look-up of how each column is stored.
+    alike, spacing = not sparse, stride[0]
+    for column in range(0 if sparse else values.n_columns):
+        alike &= storage[column] == FLOAT32 and stride[column] == spacing
+    for first in range(0, count, TILE):
+        size = min(TILE, count - first)
         for i in range(size):
-            rows[i], at[i] = chosen[first + i], 0
+            rows[i], at[i] = chosen[first + i] if len(chosen) else first + i, 0
         while size:
             for _ in range(STRIDE):
                 for i in range(size):
                     node = at[i]
                     hop = hops[2 * node + 1]
                     column = hop & COLUMN_MASK
-                    if sparse:
+                    if alike:
+                        key = key_of(read_f32(address[column] + rows[i] * spacing))
+                    elif sparse:
                         key = cell_key(values, rows[i], column)
                     else:
                         key = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])

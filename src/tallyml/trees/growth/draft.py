@@ -58,10 +58,13 @@ def levels_of(draft: Draft, roots: NDArray[np.int64]) -> list[NDArray[np.int64]]
     return levels
 
 
-def subtrees_of(draft: Draft, roots: NDArray[np.int64]) -> Draft:
-    """The nodes that some roots reach, in breadth-first order, and no trace of what was cut off."""
+def subtrees_of(draft: Draft, roots: NDArray[np.int64], consume: bool = False) -> Draft:
+    """The nodes that some roots reach, in breadth-first order, and no trace of what was cut off.
+
+    To `consume` the draft frees each of its arrays once it has been copied.
+    """
     order = np.concatenate(levels_of(draft, roots))
-    kept = {name: getattr(draft, name)[order] for name in NODE_FIELDS}
+    kept = {name: (vars(draft).pop if consume else vars(draft).get)(name)[order] for name in NODE_FIELDS}  # type: ignore[index]
     leaf = kept["column"] == LEAF
     kept["n_children"][leaf], kept["n_routes"][leaf], kept["gap_branch"][leaf] = 0, 0, NO_BRANCH
     routes = spread(kept["first_route"], kept["n_routes"])

@@ -128,7 +128,7 @@ def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
     n_bins, cells = len(bins.upper), len(bins.upper) * rules.n_classes
     large = large_rows(cells, max(1, len(members.codes) / len(members.label)))
     n_slots = min((rows // large).bit_length() + 1, max(1, SLOT_BYTES // (8 * cells))) * (rows >= large)
-    items = len(members.codes) if members.values.sparse else max(rows, min(rows * bins.n_columns, 2**16))
+    items = len(members.codes) if members.values.sparse else max(rows, min(rows * bins.n_columns, 2**15))
     search = new_search(rules, bins)
     make_room(search, min(n_bins, len(members.codes) + 2 * bins.n_columns))
     lend_scratch(members, rows)

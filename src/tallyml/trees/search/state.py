@@ -19,7 +19,7 @@ CHUNK = 256
 NO_SIDE = -1
 NO_CUT, UNSURE = -1, -2
 """Outcomes of a search besides a cut. UNSURE asks for another look at the `unsure` columns."""
-SPARE_CUTS = 2**15
+SPARE_CUTS = 2**13
 """For scans of single values, which leave a cut only where they reach the best so far."""
 
 CUT_FIELDS = ("cut_column", "cut_cost", "cut_fence", "cut_side", "cut_left", "cut_right", "cut_spread")
