@@ -72,6 +72,12 @@ def dimsum(run):
             run.report(work, ours, {"exact": seconds}, None)
 
 
+def scan(path):
+    table = tm.read_table(path)
+    with LocalEngine(THREADS) as engine:
+        return table.scan(engine, dict.fromkeys(table.names)).reduce(lambda batch: batch.rows, np.add, "Reading")
+
+
 @case
 def sampled(run):
     random, rows = np.random.default_rng(0), run.size(10_000_000)
@@ -83,34 +89,37 @@ def sampled(run):
         frame.write_parquet(path := Path(folder) / "rows.parquet")
         del X, Y, frame
         reading, _ = run.time(lambda: pl.read_parquet(path).height, warm=True)
+        scanning, _ = run.time(partial(scan, path), warm=True)
         ours, found = run.time(partial(mldqm, path, labels, method="sampled"), warm=True)
         whole, _ = run.time(partial(tm.quality, path, labels, n_jobs=THREADS))
     assert found.interval[1] - found.interval[0] <= 0.002
     assert abs(found.value - reference) < 0.004
     run.report(f"MLdQM to ±0.001, {rows:,} rows of Parquet", ours, {"Polars' read alone": reading}, 0.5)
+    run.report("the same", ours, {"tallyml's read alone": scanning}, 0.5)
     run.report("all of `quality`, the same", whole, {"Polars' read alone": reading}, None)
 
 
 @case
 def coverage(run):
-    for name, X, Y in sets(run, "emotions", "scene"):
+    for name, X, Y in sets(run, "emotions"):
         truth, runs = mldqm(X, Y).value, run.size(400)
-        found = [mldqm(X, Y, method="sampled", random_state=seed).interval for seed in range(runs)]
+        found = [mldqm(X, Y, method="sampled", precision=0.002, random_state=seed).interval for seed in range(runs)]
         held = np.mean([low <= truth <= high for low, high in found])
         print(f"| 95% intervals that hold the exact value, {name}: {held:.1%} of {runs} | | | | | |", flush=True)
 
 
 @case
 def misfits(run):
-    """A twentieth of the rows get another row's labels, or one wrong label more."""
+    """A twentieth of the rows get another row's labels, or one label more, or one fewer."""
     for name, X, clean in sets(run, "scene", "bibtex"):
         clean, random = csr_array(clean).toarray(), np.random.default_rng(0)
-        for damage in ("swapped", "one added"):
+        for damage in ("swapped", "one added", "one dropped"):
             Y, chosen = clean.copy(), random.choice(len(clean), len(clean) // 20, replace=False)
             if damage == "swapped":
                 Y[chosen] = clean[random.integers(len(clean), size=len(chosen))]
             else:
-                Y[chosen, (random.random(Y[chosen].shape) - Y[chosen]).argmax(axis=1)] = 1
+                value = int(damage == "one added")
+                Y[chosen, (random.random(Y[chosen].shape) + (Y[chosen] != value)).argmax(axis=1)] = value
             wrong, scores = (clean != Y).any(axis=1), tm.quality(X, Y, n_jobs=THREADS).misfits
             first = wrong[np.argsort(-scores, kind="stable")[: wrong.sum()]]
             print(

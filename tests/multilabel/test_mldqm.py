@@ -42,8 +42,9 @@ def test_pairs_that_share_no_label_are_skipped_only_where_that_is_right(signed, 
     calls, overlap = [], kernels.overlap
     monkeypatch.setattr(kernels, "overlap", lambda run: calls.append(run) or overlap(run))
     X, Y = numbers(0, 80, width=300, labels=60, share=0.05, signed=signed)
-    assert tm.mldqm(csr_array(X), Y).value == pytest.approx(naive.mldqm(X, Y), rel=1e-10)
-    assert bool(calls) != signed
+    for own in (X, np.sign(X)):
+        assert tm.mldqm(csr_array(own), Y).value == pytest.approx(naive.mldqm(own, Y), rel=1e-10)
+    assert {bool(run.words) for run in calls} == (set() if signed else {False, True})
 
 
 def test_a_file_beyond_the_memory_limit_gives_the_same(tmp_path):

@@ -89,6 +89,11 @@ def bit_length(word: int) -> int:
     return int(word).bit_length()
 
 
+@_instruction(types.int64(types.int64), lambda b, _, word: b.ctpop(word))
+def bit_count(word: int) -> int:
+    return (int(word) & (2**64 - 1)).bit_count()
+
+
 def _select(builder: Any, result: Any, condition: Any, value: Any) -> Any:
     chosen = builder.select(condition, value, result(0))
     chosen.set_metadata("unpredictable", builder.module.add_metadata([]))

@@ -54,6 +54,8 @@ def cells_of(series: pl.Series, shrink: bool = False) -> Cells:
 def _whole_numbers(series: pl.Series, shrink: bool) -> Numbers:
     if not shrink and series.dtype in (pl.UInt8, pl.Int8, pl.Int16, pl.Int32, pl.Int64) and not series.has_nulls():
         return Numbers(series.to_numpy())
+    if series.dtype == pl.Int8 and not series.has_nulls():  # Nothing is narrower.
+        return Numbers(series.to_numpy().copy())
     low, high = (int(value or 0) for value in (series.min(), series.max()))  # type: ignore[arg-type]
     check_range(series.name, low, high)
     values = series.cast(pl.Int64).fill_null(GAP).to_numpy()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.intrinsics import offset
-from tallyml.base.jit import inline, kernel
+from tallyml.base.intrinsics import bit_count, offset
+from tallyml.base.jit import as_int, inline, kernel
 from tallyml.base.struct import F64, I32, I64, Struct
 
 CATEGORY = -1.0
@@ -118,9 +118,48 @@ class Sharing(Struct):
     a_labels: Entries
     b_features: Entries
     b_labels: Entries  # By column.
+    words: int  # The length of a row as bits, or 0 if the features are not in that form.
+    a_bits: I64
+    b_bits: I64
+    a_levels: F64
+    b_levels: F64
     spread: F64
     shared: F64
     met: I32
+
+
+@inline
+def _dot(spread: Any, index: Any, data: Any, count: int) -> float:
+    at, s0, s1, s2, s3 = 0, 0.0, 0.0, 0.0, 0.0  # Four sums, so that no addition waits for the last.
+    while at + 4 <= count:
+        s0 += spread[index[at]] * data[at]
+        s1 += spread[index[at + 1]] * data[at + 1]
+        s2 += spread[index[at + 2]] * data[at + 2]
+        s3 += spread[index[at + 3]] * data[at + 3]
+        at += 4
+    for last in range(at, count):
+        s0 += spread[index[last]] * data[last]
+    return (s0 + s1) + (s2 + s3)
+
+
+@kernel
+def to_bits(matrix: Entries, bits: NDArray[np.int64], levels: F64) -> bool:
+    """Each row as bits, and the one value that its entries have, as with 0/1 features. False if some have more."""
+    for row in range(len(levels)):
+        own = offset(bits[row], 0)
+        for entry in range(matrix.start[row], matrix.start[row + 1]):
+            if matrix.data[entry] != matrix.data[matrix.start[row]]:
+                return False
+            levels[row], column = matrix.data[entry], as_int(matrix.index[entry])
+            own[column >> 6] |= as_int(1) << (column & 63)
+    return True
+
+
+@kernel
+def add_columns(matrix: Entries, entries: int, counts: F64, sums: F64) -> None:
+    for entry in range(entries):
+        offset(counts, 0)[matrix.index[entry]] += 1
+        offset(sums, 0)[matrix.index[entry]] += matrix.data[entry]
 
 
 @kernel
@@ -128,6 +167,7 @@ def overlap(run: Sharing) -> float:
     """The sum of min(feature cosine, label cosine), for which only the pairs that share a label need a look."""
     a, labels, b, postings = run.a_features, run.a_labels, run.b_features, run.b_labels
     spread, shared, met, index, data, total = run.spread, run.shared, run.met, b.index, b.data, 0.0
+    words = run.words
     for row in range(run.rows):
         count, floor = 0, row if run.same else -1
         for entry in range(labels.start[row], labels.start[row + 1]):
@@ -138,24 +178,22 @@ def overlap(run: Sharing) -> float:
                     met[count] = other
                     count += shared[other] == 0
                     shared[other] += weight * postings.data[posting]
-        for entry in range(a.start[row], a.start[row + 1]):
+        for entry in range(a.start[row], 0 if words else a.start[row + 1]):
             spread[a.index[entry]] = a.data[entry]
         own = 0.0
         for k in range(count):
             other = met[k]
-            at, end = b.start[other], b.start[other + 1]
-            s0 = s1 = s2 = s3 = 0.0  # Four sums, so that no addition waits for the last.
-            while at + 4 <= end:
-                s0 += spread[index[at]] * data[at]
-                s1 += spread[index[at + 1]] * data[at + 1]
-                s2 += spread[index[at + 2]] * data[at + 2]
-                s3 += spread[index[at + 3]] * data[at + 3]
-                at += 4
-            for last in range(at, end):
-                s0 += spread[index[last]] * data[last]
-            own += min((s0 + s1) + (s2 + s3), shared[other])
+            if words:
+                mine, theirs, common = offset(run.a_bits, row * words), offset(run.b_bits, other * words), 0
+                for word in range(words):
+                    common += bit_count(mine[word] & theirs[word])
+                cosine = common * run.a_levels[row] * run.b_levels[other]
+            else:
+                at = b.start[other]
+                cosine = _dot(spread, offset(index, at), offset(data, at), b.start[other + 1] - at)
+            own += min(cosine, shared[other])
             shared[other] = 0
         total += own
-        for entry in range(a.start[row], a.start[row + 1]):
+        for entry in range(a.start[row], 0 if words else a.start[row + 1]):
             spread[a.index[entry]] = 0
     return total

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from tallyml.base import progress
 from tallyml.data.batch import Kind
@@ -38,12 +40,37 @@ class Vectors:
     def __getitem__(self, rows: slice | NDArray[Any]) -> Vectors:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
-        return Vectors(self.features[rows], self.labels[rows], self.positions[rows])
+        return Vectors(_some(self.features, rows), _some(self.labels, rows), self.positions[rows])
+
+    @cached_property
+    def column_totals(self) -> list[NDArray[np.float64]]:
+        """Of sparse features and labels: each column's number of entries, and their sum."""
+        return [_column_totals(self.features), _column_totals(self.labels)]
+
+    @cached_property
+    def bits(self) -> tuple[NDArray[np.int64], NDArray[np.float64]] | None:
+        """Sparse 0/1 features as bits, with each row's value, if that is no longer than they are now."""
+        words = 8 * -(-self.features.shape[1] // 512)  # Whole vector registers.
+        if words * len(self) > self.features.nnz:
+            return None
+        bits, levels = np.zeros((len(self), words), np.int64), np.zeros(len(self))
+        return (bits, levels) if kernels.to_bits(entries_of(self.features), bits, levels) else None
 
     @property
     def nbytes(self) -> int:
         sizes = [own.nbytes if is_dense(own) else 16 * own.nnz for own in (self.features, self.labels)]
         return int(self.positions.nbytes + sum(sizes))
+
+
+def _some(matrix: Any, rows: slice | NDArray[Any]) -> Any:
+    """A run of sparse rows is a view, where SciPy would copy it."""
+    if is_dense(matrix) or not isinstance(rows, slice):
+        return matrix[rows]
+    first, end, _ = rows.indices(matrix.shape[0])
+    starts, view = matrix.indptr[first : end + 1], csr_array((end - first, matrix.shape[1]))
+    entries = slice(starts[0], starts[-1])
+    view.data, view.indices, view.indptr = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return view
 
 
 def joined(parts: Sequence[Vectors]) -> Vectors:
@@ -121,7 +148,7 @@ class Comparison:
         """Whether it is right, and quicker than tiles, to look only at the pairs that share a label."""
         if not (isinstance(self.features, Cosine) and isinstance(self.labels, Cosine)) or self.features.dense:
             return False
-        sharing, products = (_meetings(*pair) for pair in [(a.labels, b.labels), (a.features, b.features)])
+        (products, _), (sharing, _) = _products(a, b)
         if sharing * (8 + b.features.nnz / len(b)) > 1.5 * (products + sharing + len(a) * len(b)):
             return False
         return bool(min(a.features.data.min(initial=0), b.features.data.min(initial=0)) >= 0)
@@ -145,21 +172,25 @@ def _runs(rows: Vectors) -> list[Vectors]:
     return [rows[start : start + TILE_COLUMNS] for start in range(0, len(rows), TILE_COLUMNS)]
 
 
-def _column_sums(matrix: Any, weighted: bool) -> NDArray[Any]:
-    return np.bincount(matrix.indices, matrix.data if weighted else None, matrix.shape[1]).astype(np.float64)
+def _column_totals(matrix: Any) -> NDArray[np.float64]:
+    totals = np.zeros((2, matrix.shape[1]))
+    kernels.add_columns(entries_of(matrix), matrix.nnz, totals[0], totals[1])
+    return totals
 
 
-def _meetings(a: Any, b: Any) -> float:
-    return float((_column_sums(a, False) * _column_sums(b, False)).sum())
+def _products(a: Vectors, b: Vectors) -> list[list[float]]:
+    """For features and for labels: how often two entries meet, and the sum of all the rows' dot products."""
+    return [(x * y).sum(axis=1).tolist() for x, y in zip(a.column_totals, b.column_totals, strict=True)]
 
 
 def _by_shared_labels(a: Vectors, b: Vectors) -> float:
     """|f - d| is f + d - 2 min(f, d), and a sum of cosines is the product of the sums of the unit vectors."""
-    total = 0.0
-    for x, y in [(a.features, b.features), (a.labels, b.labels)]:
-        cosines = float((_column_sums(x, True) * _column_sums(y, True)).sum())
-        total += (cosines - float(np.square(x.data).sum())) / 2 if a is b else cosines
+    total = sum(cosines for _, cosines in _products(a, b))
+    if a is b:
+        total = (total - sum(float(np.einsum("i,i", own.data, own.data)) for own in (a.features, a.labels))) / 2
     run = Sharing(rows=len(a), same=int(a is b), a_features=entries_of(a.features), a_labels=entries_of(a.labels))
     run.b_features, run.b_labels = entries_of(b.features), entries_of(b.labels.tocsc())
     run.spread, run.shared, run.met = np.zeros(a.features.shape[1]), np.zeros(len(b)), np.zeros(len(b) + 1, np.int32)
+    if a.bits and b.bits:
+        (run.a_bits, run.a_levels), (run.b_bits, run.b_levels), run.words = a.bits, b.bits, a.bits[0].shape[1]
     return total - 2 * kernels.overlap(run)

@@ -69,11 +69,12 @@ def learnability(marks: NDArray[np.int8], shares: NDArray[np.float32], neighbors
 
 
 def misfits(marks: NDArray[np.int8], shares: NDArray[np.float32]) -> NDArray[np.float64]:
-    """From 0, where all neighbours have just the row's labels, towards 1, where they agree on others.
+    """From 0, where all neighbours have just the row's labels, to 1, where they agree on others.
 
-    Square roots give weight to a label that only a few neighbours have: it is plausible, though not likely.
+    A third of it compares the whole sets, which finds swapped and missing labels. The rest is the worst single
+    label, which finds a stray one. Square roots credit a label that only a few neighbours have: it is plausible.
     """
-    support = np.sqrt(shares, dtype=np.float64)
+    support = np.sqrt(shares)
     sizes = marks.sum(axis=1) + shares.sum(axis=1, dtype=np.float64)
-    apart = np.maximum(sizes - 2 * np.einsum("ij,ij->i", marks, support), 0)
-    return apart / np.maximum(sizes, 1)  # type: ignore[no-any-return]
+    apart = np.maximum(sizes - 2 * (marks * support).sum(axis=1, dtype=np.float64), 0) / np.maximum(sizes, 1)
+    return (apart + 2 * np.where(marks, 1 - support, shares**2).max(axis=1)) / 3  # type: ignore[no-any-return]

@@ -239,5 +239,10 @@ def _batch(
             else:
                 column = stored.partition[name].new_from_index(0, frame.height)
             columns[name] = column if column.dtype == dtype else column.cast(dtype)
-    cells = {name: cells_of(options.with_gaps(columns[name]), shrink=True) for name in wanted}
+    # Floats that fill their buffers would gain nothing by a copy.
+    tight = not isinstance(content, pl.LazyFrame) and content.get_total_buffer_size() <= 1.1 * content.nbytes
+    cells = {
+        name: cells_of(options.with_gaps(columns[name]), shrink=not (tight and schema[name].is_float()))
+        for name in wanted
+    }
     return Batch(frame.height, place, cells, kept=pl.DataFrame([columns[name] for name in keep]) if keep else None)
