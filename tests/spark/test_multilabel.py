@@ -18,10 +18,13 @@ COLUMNS, LABELS = naive.as_columns(X, Y)
 TABLE = pl.DataFrame(COLUMNS)
 
 
-def test_mldqm_and_quality(spark, monkeypatch):
+def test_exact_is_the_double_loop(spark, monkeypatch):
     monkeypatch.setattr(mldqm, "MOST_BAND_ROWS", 50)
-    there, here = tm.quality(to_spark(spark, TABLE), LABELS), tm.quality(TABLE, LABELS)
-    assert there.mldqm.value == pytest.approx(naive.mldqm(X, Y), rel=1e-10)
+    assert tm.mldqm(to_spark(spark, TABLE), LABELS).value == pytest.approx(naive.mldqm(X, Y), rel=1e-10)
+
+
+def test_quality(local):
+    there, here = tm.quality(to_spark(local, TABLE), LABELS), tm.quality(TABLE, LABELS)
     assert (there.suspects, there.learnability.skill) == (here.suspects, here.learnability.skill)
     assert there.statistics.scumble == pytest.approx(here.statistics.scumble, rel=1e-10)
 
