@@ -5,6 +5,7 @@ buffer, so no reference is counted in a hot loop. With NUMBA_DISABLE_JIT=1 they 
 where NumPy checks every index.
 """
 
+import copy
 import hashlib
 from collections.abc import Callable
 from functools import cache
@@ -14,6 +15,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from tallyml.base import progress
 
@@ -55,6 +58,33 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             return
 
 
+class _StepLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Left as it is, to be linked into kernels.
+
+    Numba would optimise a step with all that it calls, and make machine code of it, only to do both again for
+    each caller. That more than doubles the wait on a first run.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        # With no machine code, there is nowhere to note its Python environment, which steps never use.
+        codegen = copy.copy(self._codegen)
+        codegen.set_env = lambda *_: None
+        return codegen
+
+
+class _StepCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
 def _compile(function: F, **options: Any) -> F:
     return cast(F, numba.njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function))
 
@@ -72,9 +102,9 @@ def kernel(function: F) -> F:
 
 def step(function: F) -> F:
     """A function that only kernels call. It is cached as a part of them."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=_StepCompiler)
 
 
 def inline(function: F) -> F:
     """A step in a hot loop."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=_StepCompiler, forceinline=True)
