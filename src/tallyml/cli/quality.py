@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from tallyml.base.text import counted
 from tallyml.cli import console
 from tallyml.cli.options import AsJson, Data, Labels, MeasureFlags, Reading, check_output, columns_in, labels_of, option
 
@@ -88,7 +89,7 @@ def _facts(found: "Quality") -> dict[str, Any]:
 def _lines(found: "Quality") -> Iterator[str]:
     skill, value, statistics, labels = found.learnability, found.mldqm, found.statistics, _labels(found)
     sample = "all rows" if skill.rows == found.rows else f"a sample of {skill.rows:,} rows"
-    yield f"{found.rows:,} rows, {len(labels):,} labels"
+    yield f"{counted(found.rows, 'row')}, {counted(len(labels), 'label')}"
     yield ""
     yield (
         f"{'Learnable' if skill.learnable else 'Not learnable by nearest neighbours'}: skill {skill.skill:.3f}, "

@@ -33,8 +33,8 @@ def label_source(table: Table, given: Any) -> LabelSource:
         if names := table.labels if given is None else find_labels(table, _several(given)):
             return names
         raise TallyError(
-            "Multi-label data requires y to be passed, but the target y is None. Name the label columns, one column "
-            "of tags, or a MULAN XML file (--labels on the command line)."
+            "No labels are named. Give their columns, one column of tags, or a MULAN XML file, with --labels. "
+            "(In Python: this requires y to be passed, but the target y is None.)"
         )
     if not isinstance(table, MemoryTable):
         raise TallyError("With files or a Spark frame, the labels must be named: as columns, or by a MULAN XML file.")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.errors import TallyError
+from tallyml.base.errors import TallyError, notify
+from tallyml.base.hashing import scramble
 from tallyml.data.block import Block, concat
 from tallyml.data.frames import MemoryTable
 from tallyml.data.schema import Label
@@ -29,14 +30,16 @@ from tallyml.multilabel.skill import Learnability, learnability, misfits
 from tallyml.multilabel.statistics import LabelStatistics, label_statistics
 from tallyml.neighbors.found import Neighbours
 from tallyml.neighbors.learners import KNN
-from tallyml.neighbors.rows import rows_of
+from tallyml.neighbors.rows import Rows, rows_of
+from tallyml.neighbors.summary import row_hashes
 
 SAMPLE_ROWS = 10_000
 SAMPLE_CELLS = 2**24
 """Bounds the sample's features, and its rows times the labels."""
 NEIGHBORS = 20
 MOSTLY_ZERO = 0.2
-"""With a smaller share of values that are not zero, as in text, angles find better neighbours than distances."""
+"""With a smaller share of values that are not zero, as in text, angles may find better neighbours than distances."""
+FEWEST_MEASUREMENTS = 50
 
 RowScores = Callable[[Iterator[tuple[NDArray[np.int64], NDArray[np.float64]]]], object]
 
@@ -121,7 +124,12 @@ def quality(
         value, statistics = measure(data, measuring, comparison), label_statistics(data)
         positions, sample = _sample(data, measuring.random_state)
         change = shuffling_changes(comparison, sample, data.rows, measuring.random_state, here)
-        model, shares = _neighbours(data, sample, here)
+        if len(kept := _without_copies(sample)) < sample.rows:
+            notify(
+                f"{sample.rows - len(kept):,} sampled rows repeat others exactly. Skill and misfits count each once."
+            )
+            positions, sample = positions[kept], _rows_at(data, positions[kept])
+        skill, model, shares = _best_neighbours(data, sample, here)
         marks, numbering = sample.marks.toarray(), data.numbering()
         rows, scores = numbering(positions), misfits(marks, shares)
         if row_scores is not None:
@@ -132,7 +140,6 @@ def quality(
         for i in np.argsort(-scores, kind="stable")[:worst]
         if scores[i] > 0
     ]
-    skill = learnability(marks, shares, model.voting.k, model.learner.metric)
     return Quality(data.rows, labels, skill, value, value.value + change, statistics, rows, scores, suspects)
 
 
@@ -154,19 +161,45 @@ def _sample(data: Labelled, seed: int) -> tuple[NDArray[np.int64], Block]:
     # One row from each of so many runs: no row comes twice, and no list of all rows is needed.
     edges = np.arange(size + 1) * data.rows // size
     positions = edges[:-1] + (hashed(seed, np.arange(size)) % np.diff(edges).astype(np.uint64)).astype(np.int64)
+    return positions, _rows_at(data, positions)
+
+
+def _rows_at(data: Labelled, positions: NDArray[np.int64]) -> Block:
     blocks = [block for _, block in data.features.batches.map(data.taker(positions)).stream("Sampling") if block.rows]
-    return positions, replace(concat(blocks), first_row=0)
+    return replace(concat(blocks), first_row=0)
+
+
+def _without_copies(sample: Block) -> NDArray[np.int64]:
+    """The first of each run of equal rows, where measurements make it plain that they are copies.
+
+    A copy would predict its own labels. Rows of categories and counts repeat by chance, and all of them stay.
+    """
+    rows = rows_of(sample)
+    hashes = row_hashes(rows) + scramble(row_hashes(Rows(sample.marks.astype(np.float64))))
+    first, values = np.sort(np.unique(hashes, return_index=True)[1]), stored(rows.matrix).ravel()
+    if len(first) < sample.rows and len(np.unique(values[values % 1 > 0])) >= max(len(first), FEWEST_MEASUREMENTS):
+        return first
+    return np.arange(sample.rows)
 
 
 def _shares(found: Neighbours) -> NDArray[np.float32]:
     return np.asarray(found.shared(np.ones(found.rows.shape)) / found.rows.shape[1], np.float32)
 
 
-def _neighbours(data: Labelled, sample: Block, engine: Engine) -> tuple[LabelSearch, NDArray[np.float32]]:
-    """A search of the sample, and each label's share among each of its rows' nearest other rows."""
-    matrix, blocks = rows_of(sample).matrix, engine.hold([sample])
+def _best_neighbours(
+    data: Labelled, sample: Block, engine: Engine
+) -> tuple[Learnability, LabelSearch, NDArray[np.float32]]:
+    matrix, marks, found = rows_of(sample).matrix, sample.marks.toarray(), []
     few = np.count_nonzero(stored(matrix)) < MOSTLY_ZERO * matrix.shape[0] * matrix.shape[1]
-    learner = KNN(max(1, min(NEIGHBORS, sample.rows // 5)), metric="cosine" if few else "euclidean")
+    for metric in ["euclidean"] + ["cosine"] * bool(few):
+        model, shares = _neighbours(data, sample, metric, engine)
+        found.append((learnability(marks, shares, model.voting.k, metric), model, shares))
+    return max(found, key=lambda own: own[0].skill)
+
+
+def _neighbours(data: Labelled, sample: Block, metric: str, engine: Engine) -> tuple[LabelSearch, NDArray[np.float32]]:
+    """A search of the sample, and each label's share among each of its rows' nearest other rows."""
+    learner, blocks = KNN(max(1, min(NEIGHBORS, sample.rows // 5)), metric=metric), engine.hold([sample])
     features = replace(data.features, blocks=blocks, rows=sample.rows, table=MemoryTable(names=[], rows=sample.rows))
     model = LabelSearch.of(learner, replace(data, features=features))
     return model, np.concatenate(list(searched(model, blocks, True, lambda found, _: _shares(found))))

@@ -7,6 +7,7 @@ a gap where a label is unknown.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -137,8 +138,9 @@ def prepare_labelled(
     data = prepare(masked, Roles(target, None if columns is None else features(columns), features(categorical)), engine)
     if isinstance(marker, TagMarker):
         tags = data.batches.reduce(marker.tags, joined_tags, "Listing labels") or set()
-        if tags and set(map(loosely, tags)) <= set(TRUTH):  # It is one label's column after all.
-            return prepare_labelled(table, source, engine, columns, categorical, [marker.column])
+        if tags and set(map(loosely, tags)) <= set(TRUTH):
+            with suppress(TallyError):  # It is one label's column after all, unless a cell holds both 0 and 1.
+                return prepare_labelled(table, source, engine, columns, categorical, [marker.column])
         marker = replace(marker, names=sorted(tags))
     check_count(len(marker.names))
     blocks = data.batches.map(partial(_marked, data.encode, marker))

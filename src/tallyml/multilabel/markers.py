@@ -119,8 +119,10 @@ def tags_in(value: Any) -> set[str]:
     if isinstance(value, Iterable) and not isinstance(value, str):
         return {spell(plain(tag)) for tag in value if tag is not None}
     known = isinstance(value, str) or (isinstance(value, Real | np.bool_) and value == value)
-    tags = TAG_SEPARATOR.split(spell(plain(value))) if known else []
-    return {tag.strip() for tag in tags} - {""}
+    text = spell(plain(value)).strip() if known else ""
+    listing = text[:1] + text[-1:] == "[]"  # As pandas writes a list to a CSV file.
+    tags = TAG_SEPARATOR.split(text[1:-1] if listing else text)
+    return {tag.strip().strip("'\"") if listing else tag.strip() for tag in tags} - {""}
 
 
 def tags_as_marks(values: Iterable[Any], names: Sequence[str]) -> Any:
