@@ -118,7 +118,7 @@ def test_no_tallyml_on_the_executors():
     ("settings", "megabytes"),
     [
         ({}, 512),
-        ({"master": "local[4]"}, 1000),
+        ({"master": "local[4]"}, 875),
         ({"master": "yarn"}, 192),
         ({"master": "yarn", "executor.memory": "40g", "executor.cores": "4"}, 512),
         ({"master": "yarn", "executor.memoryOverhead": "4096", "executor.cores": "4", "task.cpus": "2"}, 1024),

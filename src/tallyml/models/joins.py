@@ -68,11 +68,12 @@ def join(
 ) -> Iterator[R]:
     """`finish` of the queries, a few at a time and in order. With none, the training rows are the queries."""
     training, workers = model.training, engine.workers
+    result_bytes = 64 * k + 8 * len(model.schema.classes)
     if isinstance(training, Rows):
+        most = max(1, engine.task_memory // RESULT_COPIES // result_bytes)
 
         def pieces(some: Asked) -> Iterator[Asked]:
             count = workers * -(-len(some.rows) // (workers * MOST_QUERIES)) or 1
-            most = max(1, engine.task_memory // RESULT_COPIES // (64 * k + 8 * len(model.schema.classes)))
             return some.pieces(min(most, max(FEWEST_QUERIES, -(-len(some.rows) // count))))
 
         queries = engine.hold([Asked(training)]) if queries is None else queries
@@ -82,7 +83,7 @@ def join(
     with ExitStack() as stack:
         rows = linked_rows(model, engine, stack)
         room = min(rows.engine.task_memory // RESULT_COPIES, rows.engine.side_bytes)
-        most = max(1, room // (64 * k + 8 * len(model.schema.classes)))
+        most = max(1, room // result_bytes)
         queries = (rows.map(Asked) if queries is None else queries).split(lambda some: some.pieces(most))
         indexes = rows.map(model.voting.index).cache()
         pairs = queries.pair(indexes, lambda some: partial(search, some.rows), Neighbours.merge, "Searching")
