@@ -64,6 +64,16 @@ write_i32 = _writer(types.int32, ctypes.c_int32)
 write_i64 = _writer(types.int64, ctypes.c_int64)
 
 
+def _load_item(builder: Any, result: Any, address: Any, index: Any) -> Any:
+    return builder.load(builder.gep(builder.inttoptr(address, result.as_pointer()), [index]), align=1)
+
+
+@_instruction(types.float32(types.int64, types.int64), _load_item)
+def read_f32_at(address: int, index: int) -> Any:
+    """An item of an array, in a form that the compiler can vectorise."""
+    return ctypes.c_float.from_address(int(address + 4 * index)).value
+
+
 @_instruction(types.int64(types.float64), lambda b, result, value: b.bitcast(value, result))
 def bits_of(value: float) -> int:
     return int(np.float64(value).view(np.int64))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
-from tallyml.base.intrinsics import offset, read_i8
+from tallyml.base.intrinsics import offset, read_f32_at, read_i8
 from tallyml.base.jit import as_int, kernel, step
 from tallyml.base.struct import F64, I32, I64, Struct
 from tallyml.base.sums import Sums
@@ -19,7 +19,7 @@ from tallyml.bayes.moments import Moments, ratio
 from tallyml.data.batch import Kind
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset
-from tallyml.data.keys import INT8, Values, values_of
+from tallyml.data.keys import FLOAT32, INT8, Values, values_of
 from tallyml.data.numbers import infinite, load
 from tallyml.data.table import find_names
 
@@ -195,9 +195,19 @@ def _measure(
     height = len(tile) // padded
     for j in range(width):
         origin[j] = _first_known(values, columns[j], rows.count, offset(tile, 0))
+    # A row-major float32 matrix, the commonest input, is read as it lies.
+    start, stride, by_row = values.address[columns[0]], values.stride[columns[0]], True
+    for j in range(width):
+        by_row &= values.storage[columns[j]] == FLOAT32 and values.stride[columns[j]] == stride
+        by_row &= values.address[columns[j]] == start + 4 * j
+    origins = offset(origin, 0)
     for first in range(0, rows.count, height):
         size = min(height, rows.count - first)
-        for j in range(width):
+        for i in range(size if by_row else 0):
+            out, at = offset(tile, i * padded), start + (first + i) * stride
+            for j in range(width):
+                out[j] = read_f32_at(at, j) - origins[j]
+        for j in range(0 if by_row else width):
             load(values, columns[j], first, size, origin[j], offset(tile, j), padded)
         for i in range(size):
             label, added, row = rows.labels[first + i], rows.weights[first + i] / rows.unit, offset(tile, i * padded)
