@@ -33,7 +33,7 @@ def label_source(table: Table, given: Any) -> LabelSource:
         if names := table.labels if given is None else find_labels(table, _several(given)):
             return names
         raise TallyError(
-            "No labels are named. Give their columns, one column of tags, or a MULAN XML file, with --labels. "
+            "No labels are given. Name the label columns, one column of tags, or a MULAN XML file, with --labels. "
             "(In Python: this requires y to be passed, but the target y is None.)"
         )
     if not isinstance(table, MemoryTable):
