@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[spark,$*]'
+	$(BIN)/pip install --quiet --editable '.[spark,onnx,$*]'
 	touch $@
