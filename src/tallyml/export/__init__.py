@@ -8,7 +8,13 @@ from typing import Any
 from tallyml.base.errors import TallyError, listed
 from tallyml.models.fitted import Fitted
 
-TREES = {"text": "text:as_text", "json": "json:as_json"}
+TREES = {
+    "text": "text:as_text",
+    "json": "json:as_json",
+    "rules": "rules:as_rules",
+    "dot": "dot:as_dot",
+    "svg": "svg:as_svg",
+}
 WRITERS = {
     "TreeModel": TREES,
     "BaggedModel": TREES,
@@ -17,7 +23,9 @@ WRITERS = {
     "LabelSearch": {"text": "multilabel:search_as_text", "json": "multilabel:search_as_json"},
     "RelevanceModel": {"text": "multilabel:members_as_text", "json": "multilabel:members_as_json"},
 }
-"""For each kind of model, the function that writes each format."""
+"""For each kind of model, the function in this folder that writes each format."""
+PAGE = {"html": "tallyml.pages.model:as_html"}
+"""Every model has one. It is named and not imported, since pages are built on exports."""
 PREVIEW_LINES = 40
 
 
@@ -41,7 +49,8 @@ def preview(
 
 
 def _writer(fitted: Fitted, format: str) -> Any:
-    formats = WRITERS[type(fitted.model).__name__]
+    own = WRITERS[type(fitted.model).__name__]
+    formats = {name: f"tallyml.export.{writer}" for name, writer in own.items()} | PAGE
     if format not in formats:
         raise TallyError(f"There is no format {format!r} for this model. Choose one of {listed(formats, 20)}.")
-    return resolve_name(f"tallyml.export.{formats[format]}")
+    return resolve_name(formats[format])
