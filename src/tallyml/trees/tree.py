@@ -62,6 +62,31 @@ class Tree:
             level = slice(level.stop, int(self.first_child[level.stop - 1] + self.n_children[level.stop - 1]))
         return levels
 
+    @cached_property
+    def depth_first(self) -> Integers:
+        """The nodes in the order in which they are read: each before its branches, from first to last."""
+        size = np.ones(len(self), np.int64)
+        for level in reversed(self.levels[1:]):
+            np.add.at(size, self.parent[level.start - 1 : level.stop - 1], size[level])
+        # Siblings are adjacent, so a difference of running totals is the size of a node's elder siblings.
+        before = np.cumsum(size) - size
+        place = np.zeros(len(self), np.int64)
+        for level in self.levels[1:]:
+            parent = self.parent[level.start - 1 : level.stop - 1]
+            place[level] = place[parent] + 1 + before[level] - before[self.first_child[parent]]
+        return np.argsort(place)
+
+    @cached_property
+    def rule_numbers(self) -> Integers:
+        """By node: the leaves from 1, depth first, and then the inner nodes, depth first too.
+
+        A row has the number of the node where it stops, or at which it is first shared among branches.
+        """
+        inner = self.n_children[self.depth_first] > 0
+        numbers = np.empty(len(self), np.int64)
+        numbers[self.depth_first[np.argsort(inner, kind="stable")]] = np.arange(1, len(self) + 1)
+        return numbers
+
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
