@@ -6,19 +6,17 @@ where NumPy checks every index.
 """
 
 import copy
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
 from tallyml.base import progress
+from tallyml.base.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,36 +24,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Numba compiles a step anew for each literal that it is called with. These make a literal a plain value.
 as_int = cast(Callable[[Any], int], np.int64)
 as_bool = cast(Callable[[Any], bool], np.bool_)
-
-
-@cache
-def _kernel_sources() -> str:
-    """A digest of all kernel code. Numba alone misses an edit to a callee in another file."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(
-        b"".join(text for text in sources if b"numba" in text or b"base.jit" in text or b"base.struct" in text)
-    ).hexdigest()
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, dropped when any kernel changes. A fault in it costs time and nothing else."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        self._cache_file._source_stamp = _kernel_sources()
-        try:
-            found = super().load_overload(signature, context)
-        except Exception:
-            found = None
-        if found is None:
-            for tell in progress.compile_listeners:
-                tell()
-        return found
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except Exception:
-            return
 
 
 class _StepLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -90,13 +58,12 @@ def _compile(function: F, **options: Any) -> F:
 
 
 def kernel(function: F) -> F:
-    """A function that Python calls: compiled on first use and kept on disk."""
+    """A function that Python calls, though never while a module loads: compiled on first use and kept on disk."""
     compiled: Any = _compile(function)
-    if compiled is not function and Path(__file__).is_file():
-        try:
-            compiled._cache = _Cache(function)
-        except RuntimeError:  # No folder can be written to, so every process compiles.
-            return cast(F, compiled)
+    if compiled is not function:
+        compiled._cache = KernelCache(function)
+        # LLVM works for seconds on end, and a KeyboardInterrupt within Numba may be lost or leave it half set up.
+        compiled._compile_for_args = partial(progress.aside, compiled._compile_for_args)
     return cast(F, compiled)
 
 

@@ -50,7 +50,8 @@ class Struct:
                 field = _Field(name, len(fields), hint)
                 fields[name] = field.numba_type
                 setattr(cls, name, field)
-        cls._numba_type_ = StructType(cls.__name__, fields)
+        # Numba takes two types of one name to be the same.
+        cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__qualname__}", fields)
 
     def __init__(self, **values: Any) -> None:
         self._words = np.zeros(len(self._numba_type_.fields), np.int64)

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from tallyml.base import progress
 from tallyml.base.errors import Notice
 from tallyml.base.files import replacing
+from tallyml.base.text import aligned as aligned
 from tallyml.base.text import print_bytes, printable
 
 QUIET_SECONDS = 1.0
@@ -42,16 +43,6 @@ def write_lines(lines: Iterable[str]) -> None:
 
 def write_json(value: Any) -> None:
     write(json.dumps(value, allow_nan=False) + "\n")
-
-
-def aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> Iterator[str]:
-    """Rows as lines, in columns. Those at the positions `right` are flush right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
-    for row in cells:
-        yield "  ".join(
-            (str.rjust if i in right else str.ljust)(cell, widths[i]) for i, cell in enumerate(row)
-        ).rstrip()
 
 
 class Bar:

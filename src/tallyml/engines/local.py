@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -90,9 +90,7 @@ class LocalEngine(Engine):
 
 
 def _first_result(running: deque[Future[T]]) -> T:
-    # In short waits, as Polars has the system resume a wait that Ctrl-C interrupts. The task stays listed meanwhile.
-    while not wait([running[0]], timeout=0.1).done:
-        progress.stop_if_abandoned()
+    progress.result_of(running[0])  # The task stays listed meanwhile.
     return running.popleft().result()
 
 
