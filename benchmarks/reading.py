@@ -2,7 +2,7 @@
 
     python -m benchmarks.reading DATA_FOLDER [--only arff|csv]
 
-Every ARFF file of 100,000 cells or more below the folder is timed, and `student-dropout/data.csv` repeated.
+Every ARFF file below the folder is timed, and `student-dropout/data.csv` repeated.
 """
 
 import argparse
@@ -20,8 +20,6 @@ from tallyml.base.errors import TallyError
 from tallyml.data.batch import Labels
 from tallyml.data.readers import read_table
 from tallyml.engines.local import LocalEngine
-
-FEWEST_CELLS = 100_000
 
 
 def scan(path):
@@ -41,14 +39,13 @@ def median_seconds(runs, *works):
     return [statistics.median(own) for own in times]
 
 
-def as_array(batch):
-    """Numbers, and the positions of nominal values."""
-    if batch.matrix is not None:
-        return batch.matrix.toarray()
-    columns = batch.columns.values()
-    return np.column_stack(
-        [np.where(own.gaps(), np.nan, own.codes if isinstance(own, Labels) else own.values) for own in columns]
-    )
+def as_columns(table, batch):
+    """Numbers, and the positions of nominal values. String columns are left out."""
+    columns = dict(zip(table.matrix_names, batch.matrix.toarray().T, strict=True)) if table.matrix_names else {}
+    for name, own in batch.columns.items():
+        if name in table.declared or not isinstance(own, Labels):
+            columns[name] = np.where(own.gaps(), np.nan, own.codes if isinstance(own, Labels) else own.values)
+    return columns
 
 
 def liac(path, sparse):
@@ -56,28 +53,31 @@ def liac(path, sparse):
         return arff.load(file, encode_nominal=True, return_type=arff.COO if sparse else arff.DENSE)["data"]
 
 
+def check_same(table, batches, data):
+    if table.matrix_names:
+        theirs = np.zeros((sum(batch.rows for batch in batches), len(table.names)), object)
+        theirs[data[1], data[2]] = np.array(data[0], object)
+    else:
+        theirs = np.array(data, object)
+    ours = [as_columns(table, batch) for batch in batches]
+    for at, name in enumerate(table.names):
+        if theirs.size and name in ours[0]:
+            np.testing.assert_array_equal(np.concatenate([own[name] for own in ours]), theirs[:, at].astype(float))
+
+
 def time_arff(source, scratch, runs):
     path = scratch / source.name.removesuffix(".gz")
     path.write_bytes(gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes())
+    shown = f"{path.name:42} {path.stat().st_size / 1e3:7.1f} kB  "
     try:
         table, batches = scan(path)
-    except TallyError:
+        sparse = bool(table.matrix_names)
+        check_same(table, batches, liac(path, sparse))
+    except (TallyError, arff.ArffException, UnicodeError) as error:
+        print(shown, "refused by", "tallyml" if isinstance(error, TallyError) else "liac-arff")
         return
-    sparse = bool(table.matrix_names)
-    if sum(batch.matrix.nnz if sparse else batch.rows * len(table.names) for batch in batches) < FEWEST_CELLS:
-        return
-    ours = np.concatenate([as_array(batch) for batch in batches])
-    try:
-        data = liac(path, sparse)
-    except arff.ArffException as error:
-        print(f"{path.name:24} liac-arff cannot read it: {error}")
-        return
-    theirs = np.zeros_like(ours) if sparse else np.array(data, dtype=float)
-    if sparse:
-        theirs[data[1], data[2]] = np.array(data[0], dtype=float)
-    np.testing.assert_array_equal(ours, theirs)
     own, peer = median_seconds(runs, lambda: scan(path), lambda: liac(path, sparse))
-    print(f"{path.name:24} tallyml {own * 1e3:6.1f} ms   liac-arff {peer * 1e3:7.1f} ms   {peer / own:4.1f}x")
+    print(shown, f"tallyml {own * 1e3:6.2f} ms   liac-arff {peer * 1e3:7.2f} ms   {peer / own:4.1f}x")
 
 
 def time_csv(source, scratch, runs, copies):

@@ -44,8 +44,8 @@ class ClusterLike(LocalEngine):
 
 def plain(cells):
     if isinstance(cells, Labels):
-        assert cells.values.is_unique().all()
-        values = cells.values.to_list()
+        values = cells.listed()
+        assert len(set(values)) == len(values)
         return [None if code < 0 else values[code] for code in cells.codes.tolist()]
     values = cells.values.tolist()
     if isinstance(cells, Dates):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ from numpy.typing import NDArray
 from tallyml.base.errors import TallyError
 from tallyml.data.batch import FLOAT_EXACT, Batch, Cells, Dates, Kind, Labels, Numbers, narrowest_integer
 from tallyml.data.readers.arff_header import QUOTED, Header, read_header
+from tallyml.data.readers.arff_kernel import NUMERIC, OTHER
 from tallyml.data.readers.arff_rows import RowParser
 from tallyml.data.readers.chunks import Chunk, TextFile, read_chunks
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width, distinct_names
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import as_text
-from tallyml.data.readers.sparse import sparse_matrix
 from tallyml.data.schema import Column, Conventions
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
@@ -41,7 +42,7 @@ class ArffTable(Table):
         in_matrix = set(self.matrix_names)
         single = [at[name] for name in wanted if name not in in_matrix]
         build = BatchBuilder(self.parser, bool(in_matrix), single, [at[name] for name in keep])
-        # A cell of two bytes takes some forty while it is parsed.
+        # A cell of two bytes takes some thirty while it is parsed.
         batches = read_chunks(engine, self.sources, engine.block_bytes // 4).map(build)
         return batches.cache() if None in wanted.values() else batches
 
@@ -67,7 +68,7 @@ def read_arff(files: list[File], options: Options) -> ArffTable:
     count = header.label_count
     return ArffTable(
         names=names,
-        matrix_names=[name for name, other in zip(names, parser.other, strict=True) if sparse and not other],
+        matrix_names=list(compress(names, parser.types != OTHER)) if sparse else [],
         declared={name: list(own.values) for name, own in zip(names, header.attributes, strict=True) if own.values},
         labels=names[:count] if count >= 0 else names[count:],
         sources=list(zip(sources, starts, strict=True)),
@@ -91,52 +92,64 @@ class BatchBuilder:
 
     def __call__(self, piece: tuple[int, Chunk]) -> Batch:
         number, chunk = piece
-        parser = self.parser
-        batch = Batch(0, (number, chunk.start))
-        others: dict[int, Cells] = {}
-        table: Any = None if self.sparse else parser.plain_table(chunk)
-        if table is not None:
-            batch.rows = len(table)
+        names, types = self.parser.names, self.parser.types
+        entries, cells = self.parser.parse(chunk)
+        batch = Batch(entries.rows, (number, chunk.start))
+        if (entries.heads != 1).any():
+            batch.weights = entries.heads
+        single = [column for column in dict.fromkeys(self.wanted + self.keep) if column not in cells]
+        if self.sparse:
+            matrix = entries.sparse(len(names))
+            batch.matrix = matrix[:, np.flatnonzero(types != OTHER)] if cells else matrix
+            cells |= self._cells(matrix[:, single].toarray(), single, range(len(single))) if single else {}
         else:
-            entries = parser.entries(chunk)
-            batch.rows, batch.weights, others = entries.count, entries.weights, entries.others
-            shape = (entries.count, len(parser.names))
-            if self.sparse:
-                table = sparse_matrix(entries.rows, entries.columns, entries.values, shape)
-                batch.matrix = table[:, np.flatnonzero(~parser.other)] if others else table
-            else:
-                table = np.zeros(shape, order="F")
-                table[entries.rows, entries.columns] = entries.values
-        declared = [pl.Series(values, dtype=pl.String) for values in parser.domains]
-
-        def cells(column: int) -> Cells:
-            if column in others:
-                return others[column]
-            values = table[:, [column]].toarray().ravel() if self.sparse else table[:, column]
-            if (domain := parser.domain[column]) < 0:
-                return Numbers(_compact(values))
-            codes = np.fmax(values, -1).astype(narrowest_integer(-1, len(parser.domains[domain])))
-            return Labels(codes, declared[domain])
-
-        batch.columns = {parser.names[column]: cells(column) for column in self.wanted}
+            cells |= self._cells(entries.dense(len(names)), single, single)
+        batch.columns = {names[column]: cells[column] for column in self.wanted}
         if self.keep:
-            batch.kept = pl.DataFrame({parser.names[column]: _shown(cells(column)) for column in self.keep})
+            batch.kept = pl.DataFrame({names[column]: _shown(cells[column]) for column in self.keep})
         return batch
 
+    def _cells(self, table: NDArray[np.float64], columns: list[int], places: Sequence[int]) -> dict[int, Cells]:
+        """Copies of the columns that the table has at `places`. A call to NumPy serves all that are alike."""
+        types, lists = self.parser.types.tolist(), self.parser.lists
+        alike: dict[np.dtype[Any] | None, dict[int, int]] = {}
+        code_types = [narrowest_integer(-1, len(values)) for values in lists]
+        for column, place in zip(columns, places, strict=True):
+            alike.setdefault(None if types[column] == NUMERIC else code_types[types[column]], {})[column] = place
+        cells: dict[int, Cells] = {}
+        for code_type, own in alike.items():
+            values = np.ascontiguousarray(table.T[list(own.values())])
+            if code_type is None:
+                cells |= zip(own, map(Numbers, _compact(values)), strict=True)
+            else:
+                codes = np.fmax(values, -1, out=values).astype(code_type)
+                cells |= {column: Labels(row, lists[types[column]]) for column, row in zip(own, codes, strict=True)}
+        return cells
 
-def _compact(values: NDArray[np.float64]) -> NDArray[Any]:
-    """Whole numbers as the integers that any other file would give. Always a copy, so the table can go."""
-    if len(values) and values[0].is_integer() and np.array_equal(values, np.rint(values)):
-        low, high = values.min(), values.max()
-        if max(-low, high) <= FLOAT_EXACT:
-            return values.astype(narrowest_integer(int(low), int(high)))
-    return values.copy()
+
+def _compact(columns: NDArray[np.float64]) -> list[NDArray[Any]]:
+    """Columns of whole numbers as the integers that any other file would give."""
+    starts = columns[:, :4]
+    likely = np.flatnonzero((starts == np.rint(starts)).all(1))
+    if not (len(likely) and columns.size):
+        return list(columns)
+    tried = columns[likely]
+    whole = (tried == np.rint(tried)).all(1)
+    types = {
+        column: narrowest_integer(int(low), int(high))
+        for column, low, high in zip(
+            *(own[whole].tolist() for own in (likely, tried.min(1), tried.max(1))), strict=True
+        )
+        if max(-low, high) <= FLOAT_EXACT
+    }
+    # The others are copied too, or they would keep the floats of all alive.
+    return [values.astype(types.get(column, np.float64)) for column, values in enumerate(columns)]
 
 
 def _shown(cells: Cells) -> pl.Series:
     """A column for the output, of the same type in every batch."""
     gaps = pl.Series(cells.gaps())
     if isinstance(cells, Labels):
-        return cells.values.gather(pl.Series(cells.codes).set(gaps, None))  # type: ignore[no-any-return]
+        return pl.Series(cells.values, dtype=pl.String).gather(pl.Series(cells.codes).set(gaps, None))
     values = pl.Series(cells.values).set(gaps, None)
     return values.cast(pl.Datetime("us")) if isinstance(cells, Dates) else as_text(values)

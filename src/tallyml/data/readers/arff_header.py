@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from tallyml.base.errors import TallyError
@@ -14,11 +14,12 @@ from tallyml.data.batch import Kind
 from tallyml.data.readers.chunks import HEAD_BYTES, Chunk, TextFile
 from tallyml.data.readers.names import check_width
 
-QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 ATTRIBUTE = re.compile(rf"""(?i)@attribute\s++({QUOTED}|[^\s{{'"][^\s{{]*+)\s*+(.*)""")
 NOMINAL = re.compile(rf"""\{{((?:(?<=[{{,\s])(?:{QUOTED})|[^}}])*+)\}}\s*+(?:%.*)?""")
 TYPE = re.compile(rf"""([A-Za-z]++)\s*+({QUOTED}|[^%]*+)\s*+(?:%.*)?""")
+FILLED_LINE = re.compile(rb"\n([^\S\n]*+[^%\n][^\n]*+)")
 MEKA_LABELS = re.compile(r"[:\s]-C\s+(-?[0-9]+)")
 # Java's SimpleDateFormat, in which ARFF writes the pattern of a date.
 JAVA_FIELDS = {
@@ -51,6 +52,8 @@ def unquoted(token: str) -> str:
     """A name or a value as it is meant. A backslash escapes only within quotes."""
     if not token.startswith(("'", '"')):
         return token
+    if token.find(token[0], 1) == len(token) - 1 and "\\" not in token:
+        return token[1:-1]
     if not re.fullmatch(QUOTED, token):
         raise ValueError(f"the quotes of {token[:60]} do not pair up")
     return re.sub(r"\\(u[0-9A-Fa-f]{4}|.)", _unescaped, token[1:-1])
@@ -66,22 +69,20 @@ def _unescaped(escape: re.Match[str]) -> str:
 def _lines(source: TextFile) -> Iterator[tuple[int, bytes]]:
     """The lines that are neither blank nor comments, with their offsets."""
     for chunk in source.chunks(0, HEAD_BYTES // 4):
-        start = chunk.start
-        for line in chunk.data[:-1].split(b"\n"):
-            if line.lstrip()[:1] not in b"%":
-                yield start, line
-            start += len(line) + 1
+        for found in FILLED_LINE.finditer(b"\n" + chunk.data):
+            yield chunk.start + found.start(), found[1]
 
 
 def read_header(source: TextFile) -> Header:
     header = Header([], [], 0, 0, b"")
     lines = _lines(source)
+    attribute = cache(_attribute)  # Wide files repeat a few declarations.
     for start, raw in lines:
         line = (raw.decode() if raw.isascii() else Chunk(source, start, raw).text()).strip()
         try:
             if found := ATTRIBUTE.match(line):
                 header.names.append(unquoted(found[1]))
-                header.attributes.append(_attribute(found[2]))
+                header.attributes.append(attribute(found[2]))
                 check_width(source.file, len(header.names), MAX_SPARSE_COLUMNS)
             elif line[:9].lower() == "@relation":
                 header.label_count = int(meka[1]) if (meka := MEKA_LABELS.search(line)) else 0
@@ -97,7 +98,6 @@ def read_header(source: TextFile) -> Header:
     raise TallyError(f"{source.file} has no @data line, so it is not a whole ARFF file.")
 
 
-@lru_cache(maxsize=256)
 def _attribute(declaration: str) -> Attribute:
     if nominal := NOMINAL.fullmatch(declaration):
         # Commas separate values; where there are none, spaces do.

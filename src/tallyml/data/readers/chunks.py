@@ -13,9 +13,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import Any
-
-import polars as pl
 
 from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_LINE_BYTES
@@ -24,6 +21,8 @@ from tallyml.engines.base import Blocks, Engine
 
 HEAD_BYTES = 2**18
 WINDOW_BYTES = 2**18
+LINE_ENDS_JUDGED = 2**14
+"""The bytes on each side of the first carriage return that tell whether it ends lines."""
 BLOCKS_A_SPAN = 4
 QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 NOT_QUOTE_OR_NEWLINE = bytes(set(range(256)) - set(b'"\n'))
@@ -42,9 +41,11 @@ class TextFile:
 
     @classmethod
     def of(cls, file: File, encoding: str | None) -> TextFile:
-        plain = encoding is None and file.packing() is None
+        plain = encoding is None and file.packing is None
         start = next(cls(file, encoding, plain).blocks(0, HEAD_BYTES), b"")
-        mac = b"\r" in start and start.count(b"\r") > 2 * start.count(b"\r\n") + start.count(b"\n")
+        first = start.find(b"\r")
+        start = start[max(first - LINE_ENDS_JUDGED, 0) : first + LINE_ENDS_JUDGED] if first >= 0 else b""
+        mac = start.count(b"\r") > 2 * start.count(b"\r\n") + start.count(b"\n")
         return cls(file, encoding, plain, mac)
 
     def blocks(self, start: int, size: int, stop: int | None = None) -> Iterator[bytes]:
@@ -164,14 +165,14 @@ class Chunk:
         try:
             return self.data.decode()
         except UnicodeDecodeError as error:
-            line = self.data.count(b"\n", 0, error.start)
-            raise TallyError(
-                f"{self.where(line)} is not UTF-8 text. Name the file's encoding with --encoding: Windows "
-                "programs write cp1252, and Excel's 'Unicode text' is utf-16."
-            ) from None
+            raise not_utf8(self.where(self.data.count(b"\n", 0, error.start))) from None
 
-    def lines(self) -> pl.Series:
-        return pl.Series([self.text()]).str.split("\n").explode()
+
+def not_utf8(where: str) -> TallyError:
+    return TallyError(
+        f"{where} is not UTF-8 text. Name the file's encoding with --encoding: Windows programs write cp1252, and "
+        "Excel's 'Unicode text' is utf-16."
+    )
 
 
 @dataclass(frozen=True)
@@ -200,16 +201,3 @@ def read_chunks(engine: Engine, sources: Sequence[tuple[TextFile, int]], size: i
 
 def _numbered(part: tuple[int, Span]) -> Iterator[tuple[int, Chunk]]:
     return ((part[0], chunk) for chunk in part[1].chunks())
-
-
-def read_plain_csv(data: bytes, **how: Any) -> pl.DataFrame:
-    """Polars' parse of rows with no header."""
-    # Polars takes text that starts with `x^` for zlib's output, and then finds no rows.
-    guard = data[:1] == b"x"
-    return pl.read_csv(
-        b"\n" + data if guard else data,
-        has_header=False,
-        skip_lines=int(guard),
-        truncate_ragged_lines=False,
-        **how,
-    )

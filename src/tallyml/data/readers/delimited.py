@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.data.readers.chunks import Chunk, TextFile, read_plain_csv
+from tallyml.data.readers.chunks import Chunk, TextFile
 from tallyml.data.readers.dialect import (
     Record,
     first_records,
@@ -141,10 +141,15 @@ class Delimited(TextSheet):
         if not data:
             return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
         hints = {name: hints[name] for name in self.names if name in hints}
+        # Polars takes text that starts with `x^` for zlib's output, and then finds no rows.
+        guard = data[:1] == b"x"
 
         def read(hints: Mapping[str, Hint], **more: Any) -> pl.DataFrame:
-            return read_plain_csv(
-                data,
+            return pl.read_csv(
+                b"\n" + data if guard else data,
+                has_header=False,
+                skip_lines=int(guard),
+                truncate_ragged_lines=False,
                 separator=self.separator,
                 quote_char='"' if quoted else None,
                 schema={name: hints[name].dtype if name in hints else pl.String for name in names},

@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from functools import cached_property
+from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -51,7 +52,7 @@ class File:
     @property
     def suffix(self) -> str:
         """The suffix that tells the format: `.csv` for `a.CSV.gz`."""
-        return PurePosixPath(_unpacked_name(self.path)).suffix.lower()
+        return os.path.splitext(_unpacked_name(self.path))[1].lower()
 
     def beside(self, suffix: str) -> File | None:
         """The file of the same stem with another suffix, if there is one."""
@@ -70,6 +71,7 @@ class File:
         ):
             yield stream
 
+    @cached_property
     def packing(self) -> str | None:
         with self.open() as stream:
             found = PACKING.match(stream.read(10))
@@ -78,7 +80,7 @@ class File:
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
         """The bytes with any compression undone."""
-        packing = self.packing()
+        packing = self.packing
         with self.open() as stream:
             if packing is None:
                 yield stream

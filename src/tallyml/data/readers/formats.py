@@ -6,14 +6,12 @@ import re
 from dataclasses import replace
 
 from tallyml.base.errors import TallyError
-from tallyml.data.readers.arff import read_arff
 from tallyml.data.readers.c45 import read_cases
 from tallyml.data.readers.chunks import TextFile
 from tallyml.data.readers.columnar import read_columnar
 from tallyml.data.readers.delimited import Delimited
 from tallyml.data.readers.files import File
 from tallyml.data.readers.json_rows import read_json
-from tallyml.data.readers.libsvm import read_libsvm
 from tallyml.data.readers.names import matched_names, with_partitions
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheet_table import SheetTable
@@ -73,9 +71,14 @@ def open_table(files: list[File], options: Options) -> Table:
             raise TallyError(f"{files[0]} is {kind} but {file} is {other}. Name files of one format.")
     if kind in ("parquet", "ipc"):
         return read_columnar(files, kind == "parquet", options)
+    # These two load Numba.
     if kind == "arff":
+        from tallyml.data.readers.arff import read_arff
+
         return read_arff(files, options)
     if kind == "libsvm":
+        from tallyml.data.readers.libsvm import read_libsvm
+
         return read_libsvm(files, options)
     return _sheet_table(files, kind, options)
 

@@ -6,19 +6,31 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
+from tallyml.base.jit import as_int, inline, kernel
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
+from tallyml.base.struct import U8
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.readers.chunks import Chunk, TextFile, read_chunks
+from tallyml.data.readers.entries import (
+    NEWLINE,
+    Entries,
+    Scan,
+    add_entry,
+    after_blanks,
+    digits,
+    is_blank,
+    next_line,
+    open_row,
+    plain_number,
+    put_off,
+)
 from tallyml.data.readers.files import File
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.sparse import check_distinct, sparse_matrix
 from tallyml.data.series import cells_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
@@ -26,13 +38,7 @@ from tallyml.engines.base import Blocks, Engine
 TARGET = "class"
 FEATURE = re.compile("f(0|[1-9][0-9]{0,6})")
 SCAN_BYTES = 2**21
-
-
-class Rows(NamedTuple):
-    labels: pl.Series
-    rows: NDArray[Any]
-    indices: NDArray[Any]
-    values: pl.Series
+HASH, COLON, Q, I, D = b"#:qid"  # noqa: E741
 
 
 @dataclass(kw_only=True, eq=False)
@@ -70,59 +76,101 @@ def read_libsvm(files: list[File], options: Options) -> LibsvmTable:
     ends = []
     for source in sources:
         for chunk in source.chunks(0, SCAN_BYTES):
-            if (indices := _parse(chunk).indices).size:
+            if (indices := _cut(chunk).columns).size:
                 ends += [int(indices.min()), int(indices.max())]
     table = LibsvmTable(names=[TARGET], target=TARGET, inferred=False, sources=sources, options=options)
     table.cover([1, *ends])
     return table
 
 
-def _parse(chunk: Chunk) -> Rows:
-    lines = chunk.lines()
-    if b"#" in chunk.data or b"qid:" in chunk.data:
-        lines = lines.str.replace_all(r"#.*|\sqid:\S*", "")
-    lines = lines.str.strip_chars()
-    numbers = (lines != "").arg_true()
-    if b"\t" in chunk.data or b"  " in chunk.data:
-        lines = lines.str.replace_all(r"\s+", " ")
-    words = lines.gather(numbers).str.split(" ")
+@inline
+def _word_end(data: U8, at: int) -> int:
+    while not (is_blank(data[at]) or data[at] in (NEWLINE, HASH)):
+        at += 1
+    return at
 
-    def where(row: int) -> str:
-        return chunk.where(numbers[row])
 
-    written = words.list.first()
-    labels = written.cast(pl.Float64, strict=False)
-    if (row := labels.is_null().arg_true().first()) is not None:
-        assert isinstance(row, int)
-        hint = " Several labels to a row are not read: use ARFF." if "," in written[row] else ""
-        raise TallyError(f"{where(row)} starts with {written[row]!r}, which is not a number.{hint}")
-    whole = labels.cast(pl.Int64, strict=False)
-    labels = whole if whole.eq_missing(labels).all() else labels
+@inline
+def _number(scan: Scan, entry: int, start: int) -> tuple[float, int]:
+    value, read = plain_number(scan, start)
+    end = _word_end(scan.data, read)
+    if end != read or value != value:
+        put_off(scan, entry, start, end)
+    return value, after_blanks(scan.data, end)
 
-    rows = np.repeat(np.arange(len(words), dtype=np.int32), words.list.len().to_numpy() - 1)
-    pairs = words.list.slice(1).explode().drop_nulls()
-    index, value = pairs.str.splitn(":", 2).struct.unnest()
-    indices, values = index.cast(pl.UInt64, strict=False), value.cast(pl.Float64, strict=False)
-    if (entry := (indices.is_null() | values.is_null()).arg_true().first()) is not None:
-        assert isinstance(entry, int)
-        raise TallyError(f"{where(int(rows[entry]))} holds {pairs[entry]!r} where index:value must stand.")
-    columns = indices.to_numpy()
-    if columns.max(initial=0) > MAX_SPARSE_COLUMNS:
-        raise TallyError(
-            f"{where(int(rows[columns.argmax()]))} has the index {columns.max():,}, past the limit of "
-            f"{MAX_SPARSE_COLUMNS:,} columns."
-        )
-    check_distinct(rows, columns, where)
-    return Rows(labels.alias(TARGET), rows, columns.astype(np.int32), values)
+
+@kernel
+def _cut_rows(scan: Scan) -> int:
+    """Gives 1 at a word that is no pair or whose index is past the limit."""
+    data, at = scan.data, 0
+    while at < scan.size:
+        at, last = after_blanks(data, at), -1
+        if data[at] not in (NEWLINE, HASH):
+            open_row(scan, at)
+            scan.heads[scan.rows - 1], at = _number(scan, ~(scan.rows - 1), at)
+        while data[at] not in (NEWLINE, HASH):
+            index, end = digits(data, at, as_int(0))
+            if end > at and data[end] == COLON and index <= MAX_SPARSE_COLUMNS:
+                if index <= last:
+                    scan.unsorted = 1
+                last = index
+                value, at = _number(scan, scan.count, end + 1)
+                add_entry(scan, index, value)
+            elif data[at] == Q and data[at + 1] == I and data[at + 2] == D and data[at + 3] == COLON:
+                at = after_blanks(data, _word_end(data, at))
+            else:
+                scan.fault_at = at
+                return 1
+        at = next_line(data, at)
+    return 0
+
+
+def _cut(chunk: Chunk) -> Entries:
+    """The entries, but for the numbers that were put off."""
+    entries = Entries(chunk, _cut_rows, b":")
+    if entries.fault:
+        _read_late(entries)  # A label that is no number tells more.
+        where, word = entries.where(entries.rows - 1), entries.text_at(entries.fault_at, " \t")
+        if index := re.match("([0-9]+):", word):
+            raise TallyError(
+                f"{where} has the index {int(index[1]):,}, past the limit of {MAX_SPARSE_COLUMNS:,} columns."
+            )
+        raise TallyError(f"{where} holds {word!r} where index:value must stand.")
+    entries.check_distinct()
+    return entries
+
+
+def _read_late(entries: Entries) -> None:
+    late = entries.late
+    if not len(late):
+        return
+    cells = entries.late_cells()
+    read = cells.cast(pl.Float64, strict=False)
+    if len(wrong := read.is_null().arg_true()):
+        entry, cell = late[wrong[0]], cells[wrong[0]][:60]
+        where = entries.where(entries.row_of(entry))
+        if entry >= 0:
+            raise TallyError(f"{where} holds {f'{entries.columns[entry]}:{cell}'!r} where index:value must stand.")
+        hint = " Several labels to a row are not read: use ARFF." if "," in cell else ""
+        raise TallyError(f"{where} starts with {cell!r}, which is not a number.{hint}")
+    numbers, labels = read.to_numpy(), late < 0
+    entries.heads[~late[labels]], entries.values[late[~labels]] = numbers[labels], numbers[~labels]
 
 
 def _batch(indices: range, keep: list[str], options: Options, piece: tuple[int, Chunk]) -> Batch:
     number, chunk = piece
-    labels, rows, columns, values = _parse(chunk)
+    entries = _cut(chunk)
+    _read_late(entries)
+    columns = entries.columns
     if columns.size and not (int(columns.min()) in indices and int(columns.max()) in indices):
         raise TallyError(f"{chunk.source.file} changed while it was being read.")
-    shape = (len(labels), len(indices))
-    matrix = sparse_matrix(rows, columns - indices.start, options.with_gaps(values).to_numpy(), shape)
+    columns -= indices.start
+    if options.missing:
+        entries.values[np.isin(entries.values, options.missing_numbers.to_numpy())] = np.nan
+    matrix = entries.sparse(len(indices))
+    labels = pl.Series(TARGET, entries.heads)
+    whole = labels.cast(pl.Int64, strict=False)
+    labels = whole if whole.eq_missing(labels).all() else labels
     batch = Batch(len(labels), (number, chunk.start), {TARGET: cells_of(options.with_gaps(labels), True)}, matrix)
     if keep:
         batch.kept = pl.DataFrame(
