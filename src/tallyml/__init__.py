@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         TreeClassifier,
         load,
     )
+    from tallyml.estimators.evaluation import evaluate
     from tallyml.models.quality import mldqm, quality
 
 # Imported on first use: scikit-learn alone would cost the command line a second.
@@ -31,6 +32,7 @@ _HOMES = {
     "NaiveBayesClassifier": "tallyml.estimators.classifiers",
     "BinaryRelevanceClassifier": "tallyml.estimators.classifiers",
     "MLkNNClassifier": "tallyml.estimators.classifiers",
+    "evaluate": "tallyml.estimators.evaluation",
     "mldqm": "tallyml.models.quality",
     "quality": "tallyml.models.quality",
     "load": "tallyml.estimators.classifiers",
@@ -49,6 +51,7 @@ __all__ = [
     "TallyError",
     "TreeClassifier",
     "__version__",
+    "evaluate",
     "load",
     "mldqm",
     "quality",

@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 
 import tallyml as tm
+from tallyml.cli.flags import LearnerFlags
 from tallyml.cli.main import run
-from tallyml.cli.options import LearnerFlags, Reading
+from tallyml.cli.options import Reading
 
 TABLES = Path(__file__).parents[3] / "shared/data/tables"
 PETS = "id,kind,legs,y\n1,cat,4,pet\n2,hen,2,farm\n3,cat,,pet\n4,cow,4,farm\n"

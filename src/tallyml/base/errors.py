@@ -1,7 +1,9 @@
 """How tallyml tells a user about their input."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 
 
@@ -13,8 +15,25 @@ class Notice(UserWarning):
     """Something that tallyml decided or saw and that the user should know, such as a column left out."""
 
 
+_heard: ContextVar[tuple[list[str], bool] | None] = ContextVar("heard", default=None)
+
+
 def notify(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=2)
+    said, passed_on = _heard.get() or ([], True)
+    if passed_on and message not in said:
+        warnings.warn(message, Notice, stacklevel=2)
+    said.append(message)
+
+
+@contextmanager
+def notices(passed_on: bool = True) -> Iterator[list[str]]:
+    """Collects this thread's notices. Each is also given as usual, once, if they are `passed_on`."""
+    said: list[str] = []
+    token = _heard.set((said, passed_on))
+    try:
+        yield said
+    finally:
+        _heard.reset(token)
 
 
 def listed(values: Iterable[object], most: int = 5) -> str:

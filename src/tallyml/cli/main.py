@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -13,10 +12,12 @@ from cyclopts import App, Parameter
 from tallyml.base.errors import TallyError
 from tallyml.base.version import __version__
 from tallyml.cli import console
+from tallyml.cli.evaluate import evaluate
 from tallyml.cli.inspect import inspect
 from tallyml.cli.predict import predict
 from tallyml.cli.quality import quality
 from tallyml.cli.show import show
+from tallyml.cli.signals import stoppable
 from tallyml.cli.train import train
 
 app = App(
@@ -28,7 +29,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-COMMANDS: list[Callable[..., None]] = [inspect, train, predict, show, quality]
+COMMANDS: list[Callable[..., None]] = [inspect, train, predict, show, evaluate, quality]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
@@ -59,7 +60,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Imports and compilation make millions of lasting objects, and sweeping them costs a tenth of a short run.
     gc.set_threshold(100_000, 50, 100)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # As an exception, so that drafts are removed.
-    status = run(sys.argv[1:])
+    with stoppable():
+        status = run(sys.argv[1:])
     gc.freeze()  # Nor is there need for a last sweep.
     sys.exit(status)

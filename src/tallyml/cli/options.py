@@ -3,17 +3,16 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import Field, dataclass, field, fields, make_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from tallyml.base.errors import TallyError, listed, notify
-from tallyml.base.params import Params, Spec, spec_of
+from tallyml.base.errors import TallyError, notify
+from tallyml.base.files import check_writable
 from tallyml.engines.spark.session import open_session
-from tallyml.models.registry import LEARNERS, SINGLE_LABEL
-from tallyml.multilabel.options import Measuring
+from tallyml.models.registry import LEARNERS
 
 if TYPE_CHECKING:
     from tallyml.data.table import Table
@@ -30,6 +29,9 @@ Labels = Annotated[
     list[str] | None,
     option("The label columns with commas between, one column of tags, or a MULAN XML file. Default: MEKA's header."),
 ]
+Columns = Annotated[list[str] | None, option("The columns to learn from, with commas between. Default: all.")]
+Weight = Annotated[str | None, option("A column of row weights.")]
+ClassWeights = Annotated[list[str] | None, option("'balanced', or CLASS=WEIGHT; repeat it for more classes.")]
 AsJson = Annotated[bool, option("Print one JSON object.", "--json")]
 
 
@@ -105,79 +107,26 @@ def labels_of(table: "Table", given: Sequence[str] | None) -> list[str]:
     return [name for text in given for name in ([text] if text.lower().endswith(".xml") else columns_in(table, [text]))]
 
 
-def _flag(parameter: Field[Any], spec: Spec, of_learner: bool = True) -> Any:
-    users = [name for name, learner in LEARNERS.items() if parameter.name in learner.params.__dataclass_fields__]
-    text = parameter.metadata["help"]
-    text += "" if parameter.default is None else f" Default: {str(parameter.default).lower()}."
-    text += f" For {', '.join(users)}." * (of_learner and len(users) < len(LEARNERS))
-    kind: Any = Literal[tuple(str(choice).lower() for choice in spec.choices)] if spec.choices else spec.kind
-    negative = "--no-" + parameter.name.replace("_", "-") if kind is bool else ()
-    return parameter.name, Annotated[kind | None, option(text, negative=negative)], field(default=None)
+def is_multilabel(
+    table: "Table", models: Sequence[str], labels: Sequence[str] | None, target: str | None, *weights: Any
+) -> bool:
+    several = (
+        labels is not None or any(LEARNERS[name].multilabel for name in models) or bool(table.labels and target is None)
+    )
+    if several and any(given is not None for given in (target, *weights)):
+        raise TallyError("Multi-label data takes no --target, --weight or --class-weight. Name it with --labels.")
+    return several
 
 
-def _flag_spec(parameter: Field[Any]) -> Spec | None:
-    """A parameter that is no plain value may still have a form as text."""
-    return spec_of(parameter) or parameter.metadata.get("flag")
-
-
-def _learner_flags() -> Any:
-    """A flag for each parameter of any learner."""
-    parameters = {p.name: p for learner in LEARNERS.values() for p in fields(learner.params)}
-    parameters |= {p.name: p for name in SINGLE_LABEL for p in fields(LEARNERS[name].params)}  # Theirs is the help.
-    del parameters["missing"]  # The reading flag of that name serves C4.5 too.
-    flags = [_flag(parameter, spec) for parameter in parameters.values() if (spec := _flag_spec(parameter))]
-    for name in ("estimator", "max_features"):
-        flags.append(
-            (
-                name,
-                Annotated[str | None, option(parameters[name].metadata["help"] + " For bagging.")],
-                field(default=None),
-            )
-        )
-    return _group("LearnerFlags", "Model", flags)
-
-
-def _group(name: str, title: str, flags: list[Any]) -> Any:
-    group = make_dataclass(name, flags, frozen=True)
-    group.__module__ = __name__
-    return Parameter(name="*", group=title)(group)
-
-
-if TYPE_CHECKING:
-    LearnerFlags = Any
-    MeasureFlags = Any
-else:
-    LearnerFlags = _learner_flags()
-    MeasureFlags = _group("MeasureFlags", "MLdQM", [_flag(p, spec_of(p), False) for p in fields(Measuring)])
-
-
-def params_of(model: str, flags: LearnerFlags, missing: list[str] | None = None) -> Params:
-    """Takes C4.5's parameter out of `missing`, the values of --missing."""
-    given = {name: value for name, value in vars(flags).items() if value is not None}
-    for rule in ("fractional", "branch"):
-        if missing and rule in missing and model in ("c45", "bagging"):
-            given["missing"] = rule
-            missing.remove(rule)
-    if re.fullmatch(r"\d*\.?\d+", most := given.get("max_features", "")):
-        given["max_features"] = int(most) if most.isdigit() else float(most)
-    return _params(model, given)
-
-
-def _params(model: str, given: dict[str, Any]) -> Params:
-    if model not in LEARNERS:
-        raise TallyError(f"There is no model {model!r}. Choose one of {listed(LEARNERS, 20)}.")
-    params = LEARNERS[model].params
-    own = {name: value for name, value in given.items() if name in params.__dataclass_fields__}
-    others = {name: value for name, value in given.items() if name not in own}
-    if "estimator" in params.__dataclass_fields__ and (others or "estimator" in own):
-        own["estimator"] = _params(
-            own.get("estimator", "c45" if model == "bagging" else "tree"), others
-        )  # The other flags are for its trees.
-    elif others:
-        raise TallyError(
-            f"--{min(others).replace('_', '-')} is no parameter of {model}. Drop it, or choose another --model."
-        )
-    return params(**{name: None if value == "none" else value for name, value in own.items()})
+def class_weights_of(given: list[str] | None) -> dict[str, float] | str | None:
+    if given is None:
+        return None
+    if given == ["balanced"]:
+        return "balanced"
+    try:
+        return {label: float(weight) for label, weight in (text.rsplit("=", 1) for text in given)}
+    except ValueError:
+        raise TallyError("--class-weight takes 'balanced', or CLASS=WEIGHT such as yes=5.") from None
 
 
 def check_output(path: Path | None, inputs: Sequence[str | Path]) -> None:
@@ -191,3 +140,4 @@ def check_output(path: Path | None, inputs: Sequence[str | Path]) -> None:
         raise TallyError(f"Cannot write {path}: {reason}. Choose another path.")
     if path.is_file() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
         raise TallyError(f"Writing {path} would replace an input of this command. Choose another path.")
+    check_writable(path)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tallyml.base.text import counted
 from tallyml.cli import console
-from tallyml.cli.options import AsJson, Data, Labels, MeasureFlags, Reading, check_output, columns_in, labels_of, option
+from tallyml.cli.flags import MeasureFlags
+from tallyml.cli.options import AsJson, Data, Labels, Reading, check_output, columns_in, labels_of, option
 
 if TYPE_CHECKING:
     from tallyml.models.quality import Quality

@@ -3,25 +3,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tallyml.base.errors import TallyError, notify
+from tallyml.base.errors import notify
 from tallyml.base.text import counted
 from tallyml.cli import console
+from tallyml.cli.flags import LearnerFlags, given_flags, params_of
 from tallyml.cli.options import (
     AsJson,
+    ClassWeights,
+    Columns,
     Data,
     Labels,
-    LearnerFlags,
     Reading,
     Target,
+    Weight,
     check_output,
+    class_weights_of,
     columns_in,
+    is_multilabel,
     labels_of,
     option,
-    params_of,
     target_of,
 )
 from tallyml.models.registry import DEFAULT, LEARNERS
-from tallyml.multilabel.options import BinaryRelevance, MultiLabelParams
+from tallyml.multilabel.options import as_multilabel
 
 if TYPE_CHECKING:
     from tallyml.models.fitted import Fitted
@@ -35,19 +39,15 @@ def train(
     labels: Labels = None,
     model: Annotated[str, option(f"One of {', '.join(LEARNERS)}.")] = DEFAULT,
     output: Annotated[Path | None, option("Where to save the model.", "--output", "-o")] = None,
-    columns: Annotated[
-        list[str] | None, option("The columns to learn from, with commas between. Default: all.")
-    ] = None,
-    weight: Annotated[str | None, option("A column of row weights.")] = None,
-    class_weight: Annotated[
-        list[str] | None, option("'balanced', or CLASS=WEIGHT; repeat it for more classes.")
-    ] = None,
+    columns: Columns = None,
+    weight: Weight = None,
+    class_weight: ClassWeights = None,
     as_json: AsJson = False,
     flags: LearnerFlags = LearnerFlags(),
     reading: Reading = Reading(),
 ) -> None:
     """Learn a model from a table."""
-    params = params_of(model, flags, reading.missing)
+    params = params_of([model], given_flags([model], flags, reading.missing))[model]
     check_output(output, data)
     started = time.perf_counter()
     table = reading.open(data)
@@ -56,17 +56,16 @@ def train(
     from tallyml.models import advice, file, training
 
     chosen = None if columns is None else columns_in(table, columns)
-    if labels is not None or LEARNERS[model].multilabel or (table.labels and target is None):
-        if (target, weight, class_weight) != (None, None, None):
-            raise TallyError("Multi-label data takes no --target, --weight or --class-weight. Name it with --labels.")
+    if is_multilabel(table, [model], labels, target, weight, class_weight):
         from tallyml.models import multilabel
         from tallyml.models.labels import label_source
 
-        params = params if isinstance(params, MultiLabelParams) else BinaryRelevance(params)
         source = label_source(table, labels_of(table, labels) or None)
-        fitted = multilabel.train(params, table, source, chosen, table.categorical, reading.threads, reading.memory)
+        fitted = multilabel.train(
+            as_multilabel(params), table, source, chosen, table.categorical, reading.threads, reading.memory
+        )
     else:
-        roles = Roles(target_of(table, target), chosen, table.categorical, weight, _class_weights(class_weight))
+        roles = Roles(target_of(table, target), chosen, table.categorical, weight, class_weights_of(class_weight))
         fitted = training.train(params, table, roles, reading.threads, reading.memory)
     if output is not None:
         file.save(fitted, output)
@@ -84,17 +83,6 @@ def train(
         console.write_lines(_summary(model, fitted))
     kept = "Not saved: -o MODEL would save it." if output is None else f"Saved to {output}."
     console.say(f"Took {time.perf_counter() - started:.1f} s. {kept}")
-
-
-def _class_weights(given: list[str] | None) -> dict[str, float] | str | None:
-    if given is None:
-        return None
-    if given == ["balanced"]:
-        return "balanced"
-    try:
-        return {label: float(weight) for label, weight in (text.rsplit("=", 1) for text in given)}
-    except ValueError:
-        raise TallyError("--class-weight takes 'balanced', or CLASS=WEIGHT such as yes=5.") from None
 
 
 def _out_of_bag(fitted: "Fitted") -> dict[str, float]:

@@ -16,6 +16,20 @@ from tallyml.data.table import Table
 from tallyml.engines.base import Engine
 
 
+def wanted_columns(
+    table: Table, columns: Sequence[str] | None, categorical: Sequence[str], roles: Collection[str]
+) -> dict[str, Kind | None]:
+    """The columns that may be learned from, and how to read each. Those in `roles` have another job."""
+    codes = set(table.find([*categorical, *table.categorical]))
+    chosen = set() if columns is None else set(table.find(columns))
+    unwanted = {*roles, *set(table.find(table.ignored)) - chosen}
+    names = [name for name in table.names if name not in unwanted and (columns is None or name in chosen)]
+    most = limits.MAX_SPARSE_COLUMNS if table.matrix_names else limits.MAX_COLUMNS
+    if len(names) > most:
+        raise TallyError(f"The data has {len(names):,} columns, and the limit is {most:,}. Choose some with columns.")
+    return {name: Kind.CATEGORICAL if name in codes else None for name in names}
+
+
 class Survey:
     def __init__(
         self,
@@ -35,15 +49,8 @@ class Survey:
         roles = usable.columns if usable else []
         self.categorical = set(table.find([*categorical, *table.categorical]))
         chosen = set() if columns is None else set(table.find(columns))
-        unwanted = {*roles, *set(table.find(table.ignored)) - chosen}
-        names = [name for name in table.names if name not in unwanted and (columns is None or name in chosen)]
-        most = limits.MAX_SPARSE_COLUMNS if table.matrix_names else limits.MAX_COLUMNS
-        if len(names) > most:
-            raise TallyError(
-                f"The data has {len(names):,} columns, and the limit is {most:,}. Choose some with columns."
-            )
-
-        wanted = {name: Kind.CATEGORICAL if name in self.categorical else None for name in names}
+        wanted = wanted_columns(table, columns, categorical, roles)
+        names = list(wanted)
         scanned = table.for_training(usable.target if usable else counted)
         self.batches = scanned.scan(engine, wanted | dict.fromkeys(roles if counted is None else [counted]))
         self.conventions = scanned.conventions

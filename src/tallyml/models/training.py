@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tallyml.base.params import Params
-from tallyml.data.dataset import Roles, prepare
+from tallyml.data.dataset import Dataset, Roles, prepare
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import plain
 from tallyml.models.fitted import Fitted
@@ -21,7 +21,12 @@ def train(
     declared = params.categorical([name for name in table.names if name != roles.target])
     with engine_for(table, threads, memory) as engine:
         data = prepare(table, replace(roles, categorical=[*roles.categorical, *declared]), engine)
-        model = learner_of(params).fit(params, data)
+        return fit(params, data, roles)
+
+
+def fit(params: Params, data: Dataset, roles: Roles) -> Fitted:
+    """`roles` are as the user gave them."""
+    model = learner_of(params).fit(params, data)
     weights = roles.class_weight
     options: dict[str, Any] = {
         "columns": None if roles.columns is None else list(roles.columns),
@@ -29,4 +34,4 @@ def train(
         "class_weight": [[plain(k), float(v)] for k, v in weights.items()] if isinstance(weights, Mapping) else weights,
     }
     options |= {} if data.mean_weight == 1 else {"mean_weight": data.mean_weight}
-    return Fitted(params, model, data.rows, options, engine.passes)
+    return Fitted(params, model, data.rows, options, data.blocks.engine.passes)

@@ -39,6 +39,10 @@ class BinaryRelevance(MultiLabelParams):
         return self.estimator.categorical(names) if self.estimator else []
 
 
+def as_multilabel(params: Params) -> MultiLabelParams:
+    return params if isinstance(params, MultiLabelParams) else BinaryRelevance(params)
+
+
 @dataclass(frozen=True)
 class Measuring(Params):
     method: str = param(
