@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from tallyml.base.errors import TallyError
 from tallyml.base.text import counted
 from tallyml.cli import console
 from tallyml.cli.flags import MeasureFlags
@@ -23,14 +24,19 @@ def quality(
     columns: Annotated[list[str] | None, option("The features, with commas between. Default: all.")] = None,
     worst: Annotated[int, option("How many of the worst-fitting rows to list.")] = 10,
     row_scores: Annotated[Path | None, option("A .csv, .parquet or .xlsx file for every row's misfit.")] = None,
+    report: Annotated[Path | None, option("An .html file for a page of the findings, which stands alone.")] = None,
     as_json: AsJson = False,
     flags: MeasureFlags = MeasureFlags(),
     reading: Reading = Reading(),
 ) -> None:
     """Judge multi-label data: which labels can be learned, which rows look wrong, MLdQM and label statistics."""
-    check_output(row_scores, data)
+    if report and row_scores and report.resolve() == row_scores.resolve():
+        raise TallyError(f"--report and --row-scores both name {report}. Give each a file of its own.")
+    for output in (row_scores, report):
+        check_output(output, data)
     table = reading.open(data)
-    check_output(row_scores, table.paths)
+    for output in (row_scores, report):
+        check_output(output, [*table.paths, *(labels or [])])
     import polars as pl
 
     from tallyml.data.writers import write_table
@@ -54,22 +60,13 @@ def quality(
         console.write_json(_facts(found))
     else:
         console.write_lines(_lines(found))
-
-
-def _labels(found: "Quality") -> list[dict[str, Any]]:
-    skill, statistics = found.learnability, found.statistics
-    columns = {
-        "name": found.labels,
-        "rows": statistics.counts.tolist(),
-        "irlbl": [None if math.isnan(value) else value for value in statistics.irlbl.tolist()],
-        "skill": [None if math.isnan(value) else value for value in skill.label_skill.tolist()],
-        "learnable": skill.label_learnable.tolist(),
-    }
-    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    if report is not None:
+        found.report(report)
+        console.say(f"Wrote {report}.")
 
 
 def _facts(found: "Quality") -> dict[str, Any]:
-    skill, value, labels = found.learnability, found.mldqm, _labels(found)
+    skill, value, labels = found.learnability, found.mldqm, found.by_label()
     return {
         "rows": found.rows,
         "learnable": skill.learnable,
@@ -88,7 +85,7 @@ def _facts(found: "Quality") -> dict[str, Any]:
 
 
 def _lines(found: "Quality") -> Iterator[str]:
-    skill, value, statistics, labels = found.learnability, found.mldqm, found.statistics, _labels(found)
+    skill, value, statistics, labels = found.learnability, found.mldqm, found.statistics, found.by_label()
     sample = "all rows" if skill.rows == found.rows else f"a sample of {skill.rows:,} rows"
     yield f"{counted(found.rows, 'row')}, {counted(len(labels), 'label')}"
     yield ""

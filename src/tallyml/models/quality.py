@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, notify
 from tallyml.base.hashing import scramble
+from tallyml.base.reporting import Reported
 from tallyml.data.block import Block, concat
 from tallyml.data.frames import MemoryTable
 from tallyml.data.schema import Label
@@ -55,7 +57,9 @@ class Suspect:
 
 
 @dataclass(frozen=True)
-class Quality:
+class Quality(Reported):
+    _pages = "tallyml.pages.quality"
+
     rows: int
     labels: list[Label]
     learnability: Learnability
@@ -67,6 +71,18 @@ class Quality:
     misfits: NDArray[np.float64]
     """For each row of the sample, its position in the input and how badly its labels fit its features."""
     suspects: list[Suspect]
+
+    def by_label(self) -> list[dict[str, Any]]:
+        """A row for each label, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        skill, statistics = self.learnability, self.statistics
+        columns = {
+            "name": self.labels,
+            "rows": statistics.counts.tolist(),
+            "irlbl": [None if math.isnan(value) else value for value in statistics.irlbl.tolist()],
+            "skill": [None if math.isnan(value) else value for value in skill.label_skill.tolist()],
+            "learnable": skill.label_learnable.tolist(),
+        }
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 def mldqm(

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
+from tallyml.base.reporting import Reported
 from tallyml.data.batch import Batch
 from tallyml.data.block import Block
 from tallyml.engines.base import Blocks, Engine
@@ -35,7 +36,9 @@ FEWEST_GROUPS, MOST_GROUPS_A_PASS = 128, 2**13
 
 
 @dataclass(frozen=True)
-class MLdQM:
+class MLdQM(Reported):
+    _pages = "tallyml.pages.quality"
+
     value: float
     method: str
     """The one that ran: "exact", "sampled" or "dimsum"."""
