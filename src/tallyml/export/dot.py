@@ -25,7 +25,7 @@ def as_dot(
     """`full` shortens no list of values."""
     picture = Picture(fitted, positive, threshold, full)
     lines = [
-        f'graph [fontname="Helvetica", fontsize=10, label={_label(picture.notes, NOTE_EMS)}]',
+        f'graph [fontname="Helvetica", fontsize=10, label={_label([" ", *picture.notes], NOTE_EMS)}]',
         'node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11, color="#9aa3ad", fillcolor=white]',
         'edge [fontname="Helvetica", fontsize=10, color="#9aa3ad"]',
     ]
@@ -43,12 +43,12 @@ def _lines(picture: Picture, tree: TreeModel, max_depth: int | None, prefix: str
         colour = picture.colour(box.label)
         style = ', style="rounded,dashed"' if box.hidden else ""
         style += "" if box.branches else f', color="{colour}", fillcolor="{colour}30"'
-        yield f"{prefix}{box.node} [label={_label([picture.classes[box.label], *picture.details(box)])}{style}]"
+        yield f"{prefix}{box.node} [label={_label([picture.answer(box), *picture.details(box)])}{style}]"
         if box.parent >= 0:
-            yield f"{prefix}{box.parent} -> {prefix}{box.node} [label={_label([box.condition])}]"
+            yield f"{prefix}{box.parent} -> {prefix}{box.node} [label={_label([box.condition], margin='  ')}]"
 
 
-def _label(paragraphs: Iterable[str], ems: float = LINE_EMS) -> str:
-    text = "\n".join(line for paragraph in paragraphs for line in wrapped(paragraph, ems))
+def _label(paragraphs: Iterable[str], ems: float = LINE_EMS, margin: str = "") -> str:
+    text = "\n".join(margin + line + margin for paragraph in paragraphs for line in wrapped(paragraph, ems))
     pieces = (text[start : start + PIECE] for start in range(0, len(text) or 1, PIECE))
     return " + ".join('"' + piece.translate(ESCAPES).replace("\n", "\\n") + '"' for piece in pieces)

@@ -26,7 +26,7 @@ from tallyml.trees.model import TreeModel
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800", "#8064c8")
 """After Okabe and Ito: people with any common kind of colour blindness can tell them apart."""
-MOST_VALUES = 30
+MOST_VALUES, LONGEST_TARGET = 30, 16
 
 
 @dataclass
@@ -96,6 +96,11 @@ class Picture:
         for label, weight in enumerate(box.weights.tolist()):
             if weight:
                 yield label, start, (start := start + weight / box.rows)
+
+    def answer(self, box: Box) -> str:
+        """A class such as 1 or "no" says little without the target's name."""
+        name, target = self.classes[box.label], legible(self.model.schema.target.strip())
+        return f"{target}: {name}" if 0 < len(target) <= LONGEST_TARGET else name
 
     def details(self, box: Box) -> list[str]:
         """The lines under its class."""

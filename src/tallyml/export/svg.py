@@ -18,9 +18,9 @@ MOST_NODES = 20_000
 """Viewers give up on a larger picture."""
 SIZE, LINE, BOLD = 12, 16, 1.08
 """The size of the type, the height of its lines, and how much wider it is in bold."""
-MARGIN, PADDING, BAR, ACROSS, BETWEEN, WIDEST_TEXT, NARROWEST = 20, 10, 4, 44, 10, 220, 520
+MARGIN, PADDING, BAR, ACROSS, BETWEEN, WIDEST_TEXT, NARROWEST = 20, 10, 4, 44, 10, 260, 520
 INK, MUTED, RULE = "#1b2430", "#566170", "#cfd5dd"
-TEST, CLASS, DETAIL, TITLE = "", ' font-weight="bold"', f' fill="{MUTED}"', ' font-weight="bold" font-size="15"'
+TEST, CLASS, DETAIL, TITLE = ' font-weight="bold"', "", f' fill="{MUTED}"', ' font-weight="bold" font-size="15"'
 
 
 @dataclass
@@ -64,7 +64,7 @@ def as_svg(
         y += LINE + 4
     for number, (tree, own) in enumerate(zip(picture.trees, shown, strict=True), 1):
         if len(shown) > 1:
-            parts.append(_text(MARGIN, y + BETWEEN, f"Tree {number} of {len(shown)}", CLASS))
+            parts.append(_text(MARGIN, y + BETWEEN, f"Tree {number} of {len(shown)}", TEST))
             y += LINE + BETWEEN
         cards = _laid_out([_card(picture, box) for box in picture.boxes(tree, own)], y + BETWEEN)
         parts += [_link(card, child, cards[0].box.rows) for card in cards for child in card.children]
@@ -83,7 +83,7 @@ def as_svg(
 
 
 def _card(picture: Picture, box: Box) -> Card:
-    paragraphs = [(box.condition, TEST), (picture.classes[box.label], CLASS)]
+    paragraphs = [(box.condition, TEST), (picture.answer(box), CLASS)]
     paragraphs += [(line, DETAIL) for line in picture.details(box)]
     return Card(box, [(line, style) for text, style in paragraphs for line in wrapped(text, WIDEST_TEXT / SIZE)])
 
@@ -94,7 +94,7 @@ def _laid_out(cards: list[Card], top: float) -> list[Card]:
     for card in cards:
         if card.box.parent >= 0:
             by_node[card.box.parent].children.append(card)
-        needed = max(width(text.rstrip()) * (BOLD if style == CLASS else 1) for text, style in card.lines)
+        needed = max(width(text.rstrip()) * (BOLD if style == TEST else 1) for text, style in card.lines)
         widths[card.box.depth] = max(widths[card.box.depth], round(needed * SIZE) + 2 * PADDING)
     for card in reversed(cards):
         card.band = max(card.height + BETWEEN, sum(child.band for child in card.children))
@@ -105,7 +105,9 @@ def _laid_out(cards: list[Card], top: float) -> list[Card]:
         for child in card.children:
             child.top, child.x, y = y, card.x + card.width + ACROSS, y + child.band
     for card in reversed(cards):
-        ends = (card.children[0].middle, card.children[-1].middle) if card.children else (card.top, card.top + card.band)
+        ends = (
+            (card.children[0].middle, card.children[-1].middle) if card.children else (card.top, card.top + card.band)
+        )
         half = (card.height + BETWEEN) / 2
         card.middle = min(max(sum(ends) / 2, card.top + half), card.top + card.band - half)
     return cards
