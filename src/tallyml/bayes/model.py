@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
+from tallyml.base.ranking import Ranking
+from tallyml.bayes.evidence import rank_dense, rank_sparse
 from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN, MULTINOMIAL
 from tallyml.bayes.moments import Floats, Moments, ratio
 from tallyml.bayes.scoring import FINE, TILE, WORST, Terms, score_dense, score_sparse
@@ -134,13 +137,36 @@ class BayesModel(Model):
         )
 
     def score(self, block: Block, probabilities: bool) -> Scores:
+        return self._score(self._terms, block, probabilities)
+
+    def rivals(self, block: Block, classes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each row's likeliest class but the given one, even where all their probabilities round to zero."""
+        if len(self.priors) <= 2:
+            return len(self.priors) - 1 - classes
+        terms = copy(self._terms)
+        terms.in_logs = 1
+        logs = self._score(terms, block, True).probabilities
+        assert logs is not None
+        logs[np.arange(block.rows), classes] = -np.inf
+        return logs.argmax(axis=1)  # type: ignore[no-any-return]
+
+    def rank_columns(self, block: Block, ours: NDArray[np.int64], others: NDArray[np.int64], ranking: Ranking) -> None:
+        """By what they add to the log of the odds of our class against the other."""
+        given = self._terms, values_of(block), ours, others, ranking
+        if block.sparse is None:
+            rank_dense(*given, np.empty(TILE))
+        else:
+            telling = np.flatnonzero((self.plan.distributions != MULTINOMIAL) & ~self.skipped)
+            rank_sparse(*given, block.sparse.data.astype(np.float64), telling)
+
+    def _score(self, terms: Terms, block: Block, probabilities: bool) -> Scores:
         n_classes, values = len(self.priors), values_of(block)
         classes, table = np.empty(block.rows, np.int32), np.empty((block.rows * probabilities, n_classes))
         outputs = classes, table.ravel(), np.empty((n_classes + 1) * TILE)
         if block.sparse is None:
-            column, value = score_dense(self._terms, values, *outputs)
+            column, value = score_dense(terms, values, *outputs)
         else:
-            column, value = score_sparse(self._terms, values, block.sparse.data.astype(np.float64), *outputs)
+            column, value = score_sparse(terms, values, block.sparse.data.astype(np.float64), *outputs)
         if column != FINE:
             raise (infinite if np.isinf(value) else negative)(self.schema.features[column].name)
         return Scores(classes, table if probabilities else None)

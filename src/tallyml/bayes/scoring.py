@@ -40,10 +40,11 @@ class Terms(Struct):
     is_far: U8
     far: I64
     n_far: int
+    in_logs: int  # Whether to give each class's score in place of its probability.
 
 
 @inline
-def _gaussian(value: float, mean: float, sharpness: float, height: float) -> float:
+def gaussian(value: float, mean: float, sharpness: float, height: float) -> float:
     distance = (value - mean) * sharpness
     return height - lower(distance * distance, WORST)
 
@@ -55,7 +56,7 @@ def _add_term(terms: Terms, column: int, value: float, sign: float, scores: Any)
     if distribution == GAUSSIAN:
         if value == value:
             for k in range(n):
-                scores[k] += sign * _gaussian(value - terms.origin[column], slots[k], slots[n + k], slots[2 * n + k])
+                scores[k] += sign * gaussian(value - terms.origin[column], slots[k], slots[n + k], slots[2 * n + k])
     elif value >= 0:
         for k in range(n):
             term = slots[int(value) * n + k] if distribution == CATEGORICAL else lower(value, WORST) * slots[k]
@@ -68,13 +69,16 @@ def _unusable(value: float, distribution: int) -> bool:
 
 
 @step
-def _finish(scores: Any, spacing: int, n: int, row: int, classes: I32, probabilities: F64) -> None:
-    best, top = 0, scores[0]
+def _finish(terms: Terms, scores: Any, spacing: int, row: int, classes: I32, probabilities: F64) -> None:
+    n, best, top = terms.n_classes, 0, scores[0]
     for k in range(1, n):
         score = scores[k * spacing]
         best, top = best + (k - best) * (score > top), max(top, score)
     classes[row] = best
-    if len(probabilities):
+    if terms.in_logs:
+        for k in range(n):
+            probabilities[row * n + k] = scores[k * spacing]
+    elif len(probabilities):
         out, total = offset(probabilities, row * n), 0.0
         for k in range(n):
             out[k] = math.exp(scores[k * spacing] - top)
@@ -115,7 +119,7 @@ def score_dense(terms: Terms, values: Values, classes: I32, probabilities: F64, 
                 if distribution == GAUSSIAN:
                     mean, sharpness, height = slots[k], slots[n + k], slots[2 * n + k]
                     for i in range(size):
-                        term = _gaussian(tile[i], mean, sharpness, height)
+                        term = gaussian(tile[i], mean, sharpness, height)
                         own[i] += term if tile[i] == tile[i] else 0.0
                 elif distribution == CATEGORICAL:
                     for i in range(size):
@@ -125,7 +129,7 @@ def score_dense(terms: Terms, values: Values, classes: I32, probabilities: F64, 
                     for i in range(size):
                         own[i] += lower(tile[i], WORST) * slots[k] if tile[i] > 0 else 0.0
         for i in range(size):
-            _finish(offset(scores, i), as_int(TILE), n, first + i, classes, probabilities)
+            _finish(terms, offset(scores, i), as_int(TILE), first + i, classes, probabilities)
     return FINE, 0.0
 
 
@@ -147,5 +151,5 @@ def score_sparse(
         for place in range(terms.n_far):
             if find_entry(values, row, terms.far[place]) < 0:
                 _add_term(terms, terms.far[place], 0.0, 1.0, scores)
-        _finish(scores, as_int(1), n, row, classes, probabilities)
+        _finish(terms, scores, as_int(1), row, classes, probabilities)
     return FINE, 0.0

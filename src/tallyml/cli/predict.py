@@ -1,8 +1,6 @@
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from tallyml.base import progress
 from tallyml.base.errors import TallyError
@@ -19,6 +17,10 @@ def predict(
         Path | None, option("A .csv, .parquet or .xlsx file. Default: CSV on stdout.", "--output", "-o")
     ] = None,
     proba: Annotated[bool, option("Add each class's probability, as p_CLASS.")] = False,
+    explain: Annotated[
+        bool, option("Add the rule that fired, the columns that weighed most or the neighbours.")
+    ] = False,
+    reasons: Annotated[int | None, option("Explain, with at most N columns, shared rules or neighbours.")] = None,
     keep: Annotated[list[str] | None, option("Columns to copy to the output, with commas between.")] = None,
     positive: Annotated[str | None, option("The class to look for. Adds its probability.")] = None,
     top: Annotated[int | None, option("Only the N rows likeliest to be of the positive class, best first.")] = None,
@@ -35,23 +37,22 @@ def predict(
     check_output(output, [model, *data])
     reading.limit_threads()
     from tallyml.data.writers import write_table
-    from tallyml.models import calls, file, prediction
+    from tallyml.models import file
+    from tallyml.models.call import Call
+    from tallyml.models.output import in_small_frames
+    from tallyml.models.prediction import Request, output_frames
 
     fitted, table = file.load(model), reading.open(data)
     check_output(output, table.paths)
     if output is None and sys.stdout.isatty():
         progress.listener.set(None)  # A bar would be drawn among the rows.
-    kept = list(dict.fromkeys(columns_in(table, keep)))
-    schema = fitted.model.schema
-    sought = None if positive is None else calls.class_named(schema, positive)
-    batches = prediction.predict_or_none(
-        fitted.model, table, proba or sought is not None, kept, reading.threads, reading.memory
-    )
-    if sought is not None and threshold is not None:
-        batches = (replace(batch, scores=calls.at_threshold(batch.scores, sought, threshold)) for batch in batches)
-    frames: Iterator[Any] = (prediction.as_frame(schema, batch, None if proba else sought) for batch in batches)
-    if sought is not None and top is not None:
-        frames = calls.top_rows(frames, prediction.probability_name(schema.classes[sought]), top, reading.memory)
-    rows = write_table(frames, None if output is None else str(output))
+    call, explainer = Call.of(fitted.model.schema, positive, threshold), None
+    if explain or reasons is not None:
+        from tallyml.export.reasons import explainer_for
+
+        explainer = explainer_for(fitted.model, call.positive, reasons, 1, reading.threads, reading.memory)
+    kept, request = list(dict.fromkeys(columns_in(table, keep))), Request(call, explainer)
+    frames = output_frames(fitted.model, table, proba, request, top, kept, reading.threads, reading.memory)
+    rows = write_table(in_small_frames(frames) if explainer else frames, None if output is None else str(output))
     if output is not None:
         console.say(f"Wrote {rows:,} rows to {output}.")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import fields
 from numbers import Integral
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from tallyml.base.errors import TallyError
@@ -22,8 +25,9 @@ from tallyml.data.table import names_in
 from tallyml.estimators.inputs import labelled
 from tallyml.export import export
 from tallyml.models import file
+from tallyml.models.call import Call
 from tallyml.models.fitted import Fitted
-from tallyml.models.prediction import Scorer, accuracy, no_scores, predict, predict_spark
+from tallyml.models.prediction import PLAIN, Request, Scored, Scorer, accuracy, predict, predict_spark
 from tallyml.models.sources import as_table
 from tallyml.models.training import train
 
@@ -100,9 +104,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The columns of the input that were not learned from."""
         return [column.name for column in self._checked.model.schema.columns if column.kind == Kind.IGNORED]
 
+    def _scored(self, X: Any, probabilities: bool, request: Request = PLAIN) -> list[Scored]:
+        model, table = self._checked.model, as_table(X)
+        return list(predict(model, table, probabilities, (), self.n_jobs, self.memory_limit, request))
+
     def _scores(self, X: Any, probabilities: bool) -> list[Scores]:
-        batches = predict(self._checked.model, as_table(X), probabilities, (), self.n_jobs, self.memory_limit)
-        return [scored.scores for scored in batches] or [no_scores(self._fitted.model.schema, True)]
+        return [scored.scores for scored in self._scored(X, probabilities)]
 
     def predict(self, X: Any) -> Any:
         """Each row's class, in the type that it had in training.
@@ -127,6 +134,44 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table: NDArray[Any] = np.concatenate([scores.probabilities for scores in self._scores(X, True)])
         return table if (np.diff(self._class_order) > 0).all() else table[:, self._class_order]
 
+    def explain(
+        self,
+        X: Any,
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        top: int | None = None,
+        reasons: int | None = None,
+        keep: Sequence[str] = (),
+    ) -> Any:
+        """Each row's prediction, with the rule that fired, the columns that weighed most or the neighbours.
+
+        `reasons` is the most columns, shared rules or neighbours to list. The rest is as in `call_list`.
+        """
+        from tallyml.export.reasons import explainer_for
+
+        model = self._checked.model
+        call = Call.of(model.schema, positive, threshold)
+        explainer = explainer_for(model, call.positive, reasons, 0, self.n_jobs, self.memory_limit)
+        return self._results(X, Request(call, explainer), top, keep)
+
+    def call_list(
+        self, X: Any, positive: Any, *, threshold: float | None = None, top: int | None = None, keep: Sequence[str] = ()
+    ) -> Any:
+        """Each row's prediction and its probability of the class `positive`, which is predicted from `threshold` on.
+
+        With `top`, only so many of the likeliest rows, best first, each with its position in the input as `row`.
+        A pandas, Polars, Arrow or Spark frame gives one of its kind, and other data in memory a structured array.
+        Files give a Polars frame, which starts with their columns that `keep` names.
+        """
+        return self._results(X, Request(Call.of(self._checked.model.schema, positive, threshold)), top, keep)
+
+    def _results(self, X: Any, request: Request, top: int | None, keep: Sequence[str]) -> Any:
+        from tallyml.estimators.results import results
+
+        kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+        return results(self._checked.model, X, request, top, kept, self.n_jobs, self.memory_limit)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. As in `fit`, `y` may name a column, and rows without a class do not count."""
         features = as_table(X)
@@ -139,8 +184,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         file.save(self._checked, path)
 
     def export(self, format: str = "text", **options: Any) -> Any:
-        """The model as text or JSON."""
+        """The model as text, rules, json, dot, svg, html, sql or onnx. The last is bytes, and the others a string.
+
+        Every model has text, json and html. Formats that predict take `positive` and `threshold`.
+        """
         return export(self._checked, format, **options)
+
+    def _html_repr(self) -> str:
+        """scikit-learn's `_repr_html_` and `_repr_mimebundle_` both show this."""
+        draw = resolve_name("tallyml.pages.model:for_notebook") if "_fitted" in self.__dict__ else None
+        return draw(self._fitted) if draw else estimator_html_repr(self)  # type: ignore[no-any-return]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallyml.data.batch import Kind
 from tallyml.data.keys import HIGHEST, numbers_of
-from tallyml.data.model import Model
+from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Column
 from tallyml.data.vocabulary import spell_date
 from tallyml.ensembles.model import BaggedModel
+from tallyml.models.call import Call
 from tallyml.trees.model import TreeModel
 
 Threshold = int | float | np.datetime64
@@ -35,6 +37,11 @@ def trees_of(model: Model) -> list[TreeModel]:
     return model.trees if isinstance(model, BaggedModel) else [model]
 
 
+def node_calls(model: TreeModel, call: Call) -> NDArray[np.int32]:
+    """The class of a row that stops at each node."""
+    return call(Scores(model.node_classes, model.node_probabilities)).classes
+
+
 def branches(model: TreeModel, node: int) -> list[Branch]:
     tree = model.tree
     if not tree.n_children[node]:
@@ -49,8 +56,9 @@ def branches(model: TreeModel, node: int) -> list[Branch]:
     elif tree.threshold[node] == HIGHEST:
         found[0].operator = "present"
     else:
+        threshold = _threshold(int(tree.threshold[node]), column)
         for side, operator in zip(found, ("<=", ">"), strict=False):
-            side.operator, side.threshold = operator, _threshold(int(tree.threshold[node]), column)
+            side.operator, side.threshold = operator, threshold
     if tree.gap_branch[node] >= 0:
         found[tree.gap_branch[node]].gaps = True
     return found

@@ -10,16 +10,19 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tallyml.base.errors import Notice, TallyError
 from tallyml.data.batch import Batch
+from tallyml.data.dataset import Dataset
 from tallyml.data.encoding import Encoder
-from tallyml.data.model import Model, Scores
+from tallyml.data.model import Model
+from tallyml.data.numbering import Numbering
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 from tallyml.engines.local import LocalEngine
 from tallyml.engines.resources import parse_memory
-from tallyml.models.prediction import Scorer
+from tallyml.models.prediction import PLAIN, Request, Scored, Scorer
 from tallyml.models.sources import engine_for
 from tallyml.neighbors.found import Neighbours
 from tallyml.neighbors.index import MOST_QUERIES, Index
@@ -37,6 +40,7 @@ Search = Callable[[Rows, Index], Neighbours]
 FEWEST_QUERIES = 96
 RESULT_COPIES = 4
 """While two results merge."""
+REMEDY = "Put it back as it was, or train the model again."
 
 
 @dataclass
@@ -86,44 +90,68 @@ def join(
         most = max(1, room // result_bytes)
         queries = (rows.map(Asked) if queries is None else queries).split(lambda some: some.pieces(most))
         indexes = rows.map(model.voting.index).cache()
+        stack.callback(indexes.release)
         pairs = queries.pair(indexes, lambda some: partial(search, some.rows), Neighbours.merge, "Searching")
         yield from (finish(some, found) for some, found in pairs)
 
 
-def linked_rows(model: KNNModel, engine: Engine, stack: ExitStack) -> Blocks[Rows]:
-    """The rows that a model refers to, if they are still the ones that it learned from."""
+def _linked_data(model: KNNModel, engine: Engine, stack: ExitStack) -> Dataset:
     link = model.training
     assert isinstance(link, Link)
-    remedy = "Put it back as it was, or train the model again."
     try:
         table = link.open()
         if table.spark is not None and table.spark is not engine.spark:
             engine = stack.enter_context(engine_for(table, None, None))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Notice)  # Training gave them.
-            data = model.prepared(table, link.roles, engine)
+            return model.prepared(table, link.roles, engine)
     except TallyError as error:
-        raise TallyError(f"This kNN model needs its training data, {link}. {error} {remedy}") from error
+        raise TallyError(f"This kNN model needs its training data, {link}. {error} {REMEDY}") from error
+
+
+def linked_rows(model: KNNModel, engine: Engine, stack: ExitStack) -> Blocks[Rows]:
+    """The rows that a model refers to, if they are still the ones that it learned from."""
+    data = _linked_data(model, engine, stack)
     rows = data.blocks.map(rows_of)
     same = (data.schema.features, data.schema.classes) == (model.schema.features, model.schema.classes)
     if not same or summary_of(model.schema, rows).digest != model.digest:
-        raise TallyError(f"The training data of this kNN model, {link}, has changed. {remedy}")
-    return rows
+        raise TallyError(f"The training data of this kNN model, {model.training}, has changed. {REMEDY}")
+    return rows.split(lambda some: [some] if len(some) else [])  # All of a block's rows may have been left out.
+
+
+def numbering_of(model: KNNModel, threads: int | None, memory: str | int | None) -> Numbering:
+    if isinstance(model.training, Rows):
+        return model.numbering
+    with LocalEngine(threads, parse_memory(memory)) as engine, ExitStack() as stack:
+        return Numbering.of(_linked_data(model, engine, stack))
 
 
 def votes(
-    model: Model, batches: Blocks[Batch], encoder: Encoder, probabilities: bool
-) -> Iterator[tuple[Scores, pl.DataFrame | None, dict[str, int]]]:
+    model: Model, batches: Blocks[Batch], encoder: Encoder, probabilities: bool, request: Request = PLAIN
+) -> Iterator[Scored]:
     assert isinstance(model, KNNModel)
     voting = model.voting
+    queries = batches.map(partial(asked, voting, encoder))
+    finish = partial(voted, voting, probabilities, request)
     return join(
         model,
         batches.engine,
-        batches.map(partial(asked, voting, encoder)),
+        queries,
         voting.search,
         voting.k,
-        lambda some, found: (voting.vote(probabilities, found), some.kept, some.unseen),
+        lambda some, found: replace(finish(found), kept=some.kept, unseen=some.unseen),
     )
+
+
+def voted(voting: Voting, probabilities: bool, request: Request, found: Neighbours) -> Scored:
+    seen = replace(found, distances=voting.distances(found)) if request.explainer else None
+    return request.answer(seen, voting.vote(probabilities, found))
+
+
+def none_found(model: Model) -> Neighbours:
+    assert isinstance(model, KNNModel)
+    rows, sums = np.zeros((0, model.voting.k), np.int64), np.zeros((0, len(model.schema.classes)), np.int64)
+    return Neighbours(rows.astype(np.float64), rows, csr_array(sums), np.zeros(0, np.int64), sums)
 
 
 def nearest(

@@ -105,12 +105,16 @@ class RelevanceModel(Model):
     def used(self) -> NDArray[np.int64]:
         return np.unique(np.concatenate([model.used for model in self.models]))
 
+    def block_for(self, label: int, block: Block) -> Block:
+        """With only the columns that a label's model reads."""
+        own = self.models[label].used
+        return block if len(own) == len(self.used) else only_columns(block, np.searchsorted(self.used, own))
+
     def score(self, block: Block, probabilities: bool) -> Scores:
         shape = (block.rows, len(self.models))
         called, shares = np.empty(shape, np.int8), np.empty(shape) if probabilities else None
         for label, model in enumerate(self.models):
-            own = np.searchsorted(self.used, model.used)
-            scores = model.score(block if len(own) == len(self.used) else only_columns(block, own), probabilities)
+            scores = model.score(self.block_for(label, block), probabilities)
             called[:, label] = scores.classes
             if shares is not None and scores.probabilities is not None:
                 shares[:, label] = scores.probabilities[:, 1]

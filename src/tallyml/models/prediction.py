@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,28 +13,56 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, notify
 from tallyml.data.batch import Batch, Kind
+from tallyml.data.block import Block
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model, Scores
-from tallyml.data.schema import Label, Schema
+from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import MISSING, Vocabulary, spell
+from tallyml.data.vocabulary import MISSING, Vocabulary
 from tallyml.engines.base import Blocks
+from tallyml.models.call import Call
+from tallyml.models.calls import top_rows
+from tallyml.models.output import Columns, as_polars, columns_of, probability_name
 from tallyml.models.sources import engine_for
+
+Explainer = Callable[[Any, Scores], Columns]
+"""Takes a block, or for a model that searches its `Neighbours`, and the predictions to explain."""
 
 
 @dataclass
 class Scored:
     scores: Scores
-    kept: pl.DataFrame | None
-    unseen: dict[str, int]
+    kept: pl.DataFrame | None = None
+    unseen: dict[str, int] = field(default_factory=dict)
+    reasons: Columns = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user wants beyond the likeliest class."""
+
+    call: Call = field(default_factory=Call)
+    explainer: Explainer | None = None
+
+    def answer(self, seen: Any, scores: Scores) -> Scored:
+        scores = self.call(scores)
+        return Scored(scores, reasons=self.explainer(seen, scores) if self.explainer else {})
+
+    def columns(self, schema: Schema, scored: Scored, probabilities: bool) -> Columns:
+        """Without all the `probabilities`, they have that of the positive class."""
+        return columns_of(schema, scored.scores, None if probabilities else self.call.positive) | scored.reasons
+
+
+PLAIN = Request()
 
 
 class Scorer:
     """Scores the batches of one table."""
 
-    def __init__(self, model: Model, table: Table, probabilities: bool) -> None:
-        self.model, self.probabilities = model, probabilities
+    def __init__(self, model: Model, table: Table, probabilities: bool, request: Request = PLAIN) -> None:
+        self.model, self.request = model, request
+        self.probabilities = probabilities or request.call.positive is not None
         names, used = _feature_names(model.schema, table), model.used.tolist()
         features, trained = model.schema.features, model.schema.conventions
         self.features = dict(zip(names, features, strict=True))
@@ -54,14 +81,27 @@ class Scorer:
 
     def __call__(self, batch: Batch) -> Scored:
         block = self.encoder(batch)
-        return Scored(self.model.score(block, self.probabilities), batch.kept, self.encoder.unseen(block))
+        scored = self.request.answer(block, self.model.score(block, self.probabilities))
+        scored.kept, scored.unseen = batch.kept, self.encoder.unseen(block)
+        return scored
 
     def all_of(self, batches: Blocks[Batch]) -> Iterator[Scored]:
         if not self.model.searches:
             return batches.map(self).stream("Predicting")
         from tallyml.models.joins import votes
 
-        return (Scored(*parts) for parts in votes(self.model, batches, self.encoder, self.probabilities))
+        return votes(self.model, batches, self.encoder, self.probabilities, self.request)
+
+    def none(self) -> Scored:
+        """For no rows. It has the columns and the types of any other result."""
+        model, width = self.model, len(self.model.schema.classes)
+        classes = np.zeros((0, width), np.int8) if model.schema.multilabel else np.zeros(0, np.int32)
+        seen: Any = Block(0, self.encoder.domains, [np.zeros(0, np.int64)] * len(model.used))
+        if model.searches:
+            from tallyml.models.joins import none_found
+
+            seen = none_found(model)
+        return self.request.answer(seen, Scores(classes, np.zeros((0, width)) if self.probabilities else None))
 
 
 def _feature_names(schema: Schema, table: Table) -> list[str]:
@@ -88,14 +128,17 @@ def predict(
     keep: Sequence[str] = (),
     threads: int | None = None,
     memory: str | int | None = None,
+    request: Request = PLAIN,
 ) -> Iterator[Scored]:
-    """The table's rows in order, a batch at a time."""
-    scorer = Scorer(model, table, probabilities)
+    """The table's rows in order, a batch at a time. A table with no rows still gives a batch, for its header."""
+    scorer, scored = Scorer(model, table, probabilities, request), None
     unseen: Counter[str] = Counter()
     with engine_for(table, threads, memory) as engine:
         for scored in scorer.all_of(scorer.as_trained(table).scan(engine, scorer.wanted, table.find(keep))):
             unseen.update(scored.unseen)
             yield scored
+    if scored is None:
+        yield replace(scorer.none(), kept=pl.DataFrame(schema=dict.fromkeys(keep, pl.String)) if keep else None)
     if unseen := +unseen:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.most_common(5)) + ", ..." * (
             len(unseen) > 5
@@ -134,57 +177,30 @@ def accuracy(
     return float(totals[0] / totals[1])
 
 
-def predict_or_none(
+def as_frame(schema: Schema, scored: Scored, probabilities: bool = True, request: Request = PLAIN) -> pl.DataFrame:
+    return as_polars(request.columns(schema, scored, probabilities), scored.kept)
+
+
+def output_frames(
     model: Model,
     table: Table,
     probabilities: bool,
+    request: Request,
+    top: int | None,
     keep: Sequence[str],
     threads: int | None,
     memory: str | int | None,
-) -> Iterator[Scored]:
-    """The same, but a table with no rows still gives a batch, for its header."""
-    batches = predict(model, table, probabilities, keep, threads, memory)
-    none = Scored(no_scores(model.schema, probabilities), pl.DataFrame(schema=dict.fromkeys(keep, pl.String)), {})
-    return chain([next(batches, none)], batches)
+) -> Iterator[pl.DataFrame]:
+    """For files: the kept columns and the predictions, of all rows or of the `top` ones."""
+    schema, batches = model.schema, predict(model, table, probabilities, keep, threads, memory, request)
+    frames = (as_frame(schema, scored, probabilities, request) for scored in batches)
+    if top is None or request.call.positive is None:
+        return frames
+    return top_rows(frames, probability_name(schema.classes[request.call.positive]), top, memory)
 
 
-def predict_spark(model: Model, frame: Any, probabilities: bool) -> Any:
-    """The same for a Spark frame, as a lazy Spark frame that keeps all its columns."""
+def predict_spark(model: Model, frame: Any, probabilities: bool, request: Request = PLAIN) -> Any:
+    """For a Spark frame: a lazy Spark frame that keeps all its columns."""
     from tallyml.models.spark_prediction import predict_lazily
 
-    return predict_lazily(model, frame, probabilities)
-
-
-def no_scores(schema: Schema, probabilities: bool) -> Scores:
-    classes = np.zeros((0, len(schema.classes)), np.int8) if schema.multilabel else np.zeros(0, np.int32)
-    return Scores(classes, np.zeros((0, len(schema.classes))) if probabilities else None)
-
-
-def probability_name(label: Label) -> str:
-    return f"p_{spell(label)}"
-
-
-def _label_columns(schema: Schema, marks: NDArray[np.int8]) -> list[pl.Series]:
-    """Each row's labels as tags, and a 0/1 column for each label."""
-    names = np.array([spell(label) for label in schema.classes], object)
-    packed = np.packbits(marks, axis=1)
-    _, first, own = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
-    tags = pl.Series("prediction", [";".join(names[row > 0]) for row in marks[first]], pl.String).gather(own)
-    return [tags, *(pl.Series(f"is_{name}", marks[:, index]) for index, name in enumerate(names))]
-
-
-def as_frame(schema: Schema, scored: Scored, only: int | None = None) -> pl.DataFrame:
-    """The kept columns, `prediction`, and if there are probabilities a column for each class, or for `only` one."""
-    classes, probabilities = scored.scores
-    columns = (
-        _label_columns(schema, classes)
-        if schema.multilabel
-        else [pl.Series("prediction", schema.classes).gather(classes)]
-    )
-    if probabilities is not None:
-        shown = range(len(schema.classes)) if only is None else [only]
-        columns += [pl.Series(probability_name(schema.classes[k]), probabilities[:, k]) for k in shown]
-    kept = [] if scored.kept is None else scored.kept.get_columns()
-    if clash := {column.name for column in kept} & {column.name for column in columns}:
-        raise TallyError(f"Cannot keep the column {min(clash)!r}: the output has one of that name. Rename it.")
-    return pl.DataFrame([*kept, *columns])
+    return predict_lazily(model, frame, probabilities, request)

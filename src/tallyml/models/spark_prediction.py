@@ -8,19 +8,19 @@ from functools import partial
 from operator import add, attrgetter
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
 import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
 from tallyml.base.errors import TallyError
-from tallyml.data.model import Model, Scores
+from tallyml.data.model import Model
 from tallyml.data.schema import Schema
-from tallyml.data.spark_frame import Batcher, spark_table
+from tallyml.data.spark_frame import Batcher, SparkTable, spark_table
 from tallyml.engines.spark.engine import SparkBlocks, SparkEngine
 from tallyml.engines.spark.tasks import mapped
-from tallyml.models.joins import linked_rows
-from tallyml.models.prediction import Scored, Scorer, as_frame, no_scores
+from tallyml.models.joins import linked_rows, voted
+from tallyml.models.output import as_arrow
+from tallyml.models.prediction import Request, Scored, Scorer
 from tallyml.neighbors.found import Neighbours
 from tallyml.neighbors.link import Link
 from tallyml.neighbors.model import KNNModel
@@ -32,33 +32,33 @@ INDEX_GROWTH = 6
 """The memory that a task needs for some training rows, as a multiple of their size."""
 
 
-def predict_lazily(model: Model, frame: DataFrame, probabilities: bool) -> DataFrame:
-    """The frame's columns, `prediction`, and with `probabilities` a column `p_CLASS` for each class."""
-    columns = partial(_as_arrow, model.schema)
-    none = columns(no_scores(model.schema, probabilities))
-    fields = [StructField(field.name, from_arrow_type(field.type)) for field in none.schema]
-    return with_scores(model, frame, probabilities, fields, lambda scores: columns(scores).columns)
+def predict_lazily(model: Model, frame: DataFrame, probabilities: bool, request: Request) -> DataFrame:
+    """The frame's columns, `prediction`, with `probabilities` a column `p_CLASS` for each class, and any reasons."""
+    table, output = spark_table(frame), partial(_as_arrow, model.schema, probabilities, request)
+    scorer = Scorer(model, table, probabilities, request)
+    fields = [StructField(field.name, from_arrow_type(field.type)) for field in output(scorer.none()).schema]
+    return with_scores(scorer, table, fields, lambda scored: output(scored).columns)
 
 
-def _as_arrow(schema: Schema, scores: Scores) -> pa.Table:
-    table = as_frame(schema, Scored(scores, None, {})).to_arrow(compat_level=pl.CompatLevel.oldest())
-    return table.cast(pa.schema(f.with_type(pa.string()) if f.type == pa.large_string() else f for f in table.schema))
+def _as_arrow(schema: Schema, probabilities: bool, request: Request, scored: Scored) -> pa.Table:
+    table = as_arrow(request.columns(schema, scored, probabilities))
+    return table.cast(
+        pa.schema(f.with_type(pa.string()) if pa.types.is_dictionary(f.type) else f for f in table.schema)
+    )
 
 
 def with_scores(
-    model: Model, frame: DataFrame, probabilities: bool, fields: list[StructField], columns: Callable[[Scores], Any]
+    scorer: Scorer, table: SparkTable, fields: list[StructField], columns: Callable[[Scored], Any]
 ) -> DataFrame:
-    """The frame with further `fields`, for which `columns` makes the Arrow arrays."""
-    table = spark_table(frame)
+    """The table's frame with further `fields`, for which `columns` makes the Arrow arrays."""
     if clash := {name.lower() for name in table.fields} & {field.name.lower() for field in fields}:
         raise TallyError(f"The frame has a column {min(clash)!r} already, which the output needs. Rename or drop it.")
-    scorer = Scorer(model, table, probabilities)
-    batcher = table.batcher(scorer.wanted)
+    model, batcher = scorer.model, table.batcher(scorer.wanted)
     schema = StructType([*table.fields.values(), *fields])
     names = schema.names
 
-    def extended(rows: pa.Table, scores: Scores) -> Any:
-        return pa.table([*rows.columns, *columns(scores)], names).to_batches()
+    def extended(rows: pa.Table, scored: Scored) -> Any:
+        return pa.table([*rows.columns, *columns(scored)], names).to_batches()
 
     if isinstance(model, KNNModel) and isinstance(model.training, Link):
         return _joined(model, table.frame, batcher, scorer, extended, schema)
@@ -66,7 +66,7 @@ def with_scores(
     def work(pieces: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for piece in pieces:
             rows = pa.Table.from_batches([piece])
-            yield from extended(rows, scorer(batcher(rows)).scores)
+            yield from extended(rows, scorer(batcher(rows)))
 
     return mapped(table.frame, work, schema)
 
@@ -80,7 +80,11 @@ def _joined(
     schema: StructType,
 ) -> DataFrame:
     """For a model that does not hold its rows. They are checked now, and read again when the frame is computed."""
-    voting, encoder, vote = model.voting, scorer.encoder, partial(model.voting.vote, scorer.probabilities)
+    voting, encoder, vote = (
+        model.voting,
+        scorer.encoder,
+        partial(voted, model.voting, scorer.probabilities, scorer.request),
+    )
 
     def questions(pieces: Iterator[pa.RecordBatch]) -> Iterator[Any]:
         tables = (pa.Table.from_batches([piece]) for piece in pieces)

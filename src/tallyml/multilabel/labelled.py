@@ -19,6 +19,7 @@ from tallyml.base.errors import TallyError
 from tallyml.data.batch import Batch, Kind, Labels
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset, Roles, TrainingEncoder, prepare
+from tallyml.data.numbering import Numbering
 from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, rows_of
 from tallyml.data.table import Table
@@ -59,15 +60,9 @@ class Labelled:
         """Encodes only a batch's rows at the sorted `positions`, and says which part of those they are."""
         return partial(_taken, self.features.encode, self.marker, positions)
 
-    def numbering(self) -> Callable[[NDArray[np.int64]], NDArray[np.int64]]:
+    def numbering(self) -> Numbering:
         """From rows' positions to where they stand in the input, in which those that were left out count too."""
-        target, gaps, passed = self.features.schema.target, [np.zeros(0, np.int64)], 0
-        if self.features.unlabelled_rows:
-            for absent in self.features.batches.map(lambda batch: batch.columns[target].gaps()).stream("Numbering"):
-                gaps.append(passed + np.flatnonzero(absent))
-                passed += len(absent)
-        before = np.concatenate(gaps) - np.arange(self.features.unlabelled_rows)
-        return lambda positions: positions + np.searchsorted(before, positions, "right")
+        return Numbering.of(self.features)
 
 
 def _marked(encode: TrainingEncoder, marker: Marker, read: Batch) -> Block:

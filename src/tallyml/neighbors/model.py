@@ -20,6 +20,7 @@ from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset, Roles, prepare
 from tallyml.data.frames import MemoryTable
 from tallyml.data.model import Model, Scores, State
+from tallyml.data.numbering import Numbering
 from tallyml.data.numbers import infinite
 from tallyml.data.schema import Schema
 from tallyml.data.table import Table
@@ -43,9 +44,9 @@ def fit(learner: KNN, data: Dataset) -> KNNModel:
     size = max(size, data.rows * data.bytes_a_row)
     training: Rows | Link
     if isinstance(data.table, MemoryTable) or size <= blocks.engine.side_bytes:
-        training, summary = _held(data, blocks)
+        (training, summary), numbering = _held(data, blocks), Numbering.of(data)
     else:
-        training, summary = Link.to(data), summary_of(schema, blocks)
+        training, summary, numbering = Link.to(data), summary_of(schema, blocks), Numbering()
     # Unscaled, the squares of such differences would all be 0.
     vanishing = (learner.scale, learner.metric) == (None, "euclidean") and 0 < summary.ranges.max() < 1e-150
     for index in np.flatnonzero(~np.isfinite(summary.ranges) | (vanishing & (summary.ranges > 0))):
@@ -58,7 +59,8 @@ def fit(learner: KNN, data: Dataset) -> KNNModel:
         else:
             powers = blocks.reduce(measure, Sums.merge, "Scaling") or Sums(0)
         scales = summary.deviations(powers)
-    return KNNModel(schema, learner, scales, data.class_weights, summary.class_counts, summary.digest, training)
+    counts = summary.class_counts
+    return KNNModel(schema, learner, scales, data.class_weights, counts, summary.digest, training, numbering)
 
 
 def summary_of(schema: Schema, blocks: Blocks[Rows]) -> Summary:
@@ -98,6 +100,8 @@ class KNNModel(Model):
     digest: int
     """Of the training rows and their classes, in any order."""
     training: Rows | Link
+    numbering: Numbering
+    """Of the rows that it holds."""
     searches = True
 
     def __post_init__(self) -> None:
@@ -143,6 +147,8 @@ class KNNModel(Model):
         if isinstance(self.training, Link):
             return State(values | {"link": self.training.to_json()}, arrays)
         matrix = self.training.matrix
+        if self.numbering.shifts.any():
+            arrays["numbering"] = np.array(self.numbering)
         parts = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")} if self.training.sparse else {}
         return State(values, arrays | {"labels": np.asarray(self.training.labels)} | (parts or {"matrix": matrix}))
 
@@ -158,7 +164,12 @@ class KNNModel(Model):
         if counts.sum() <= 0 or ((weights > 0) != (counts > 0)).any():
             raise ValueError("its classes have no weight")
         training = Link.from_json(values["link"]) if "link" in values else _restored_rows(schema, arrays, counts)
-        return cls(schema, KNN(**values["learner"]), scales, weights, counts, int(values["digest"]), training)
+        numbering = Numbering(*arrays.get("numbering", np.zeros((2, 1))).astype(np.int64))
+        if numbering.starts.ndim != 1 or numbering.starts[:1].tolist() != [0] or np.min(numbering) < 0:
+            raise ValueError("its rows are not numbered")
+        return cls(
+            schema, KNN(**values["learner"]), scales, weights, counts, int(values["digest"]), training, numbering
+        )
 
 
 def _restored_rows(schema: Schema, arrays: dict[str, NDArray[Any]], class_counts: NDArray[np.int64]) -> Rows:

@@ -14,12 +14,13 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import StructField
 
-from tallyml.data.model import Scores
 from tallyml.data.schema import Label
+from tallyml.data.spark_frame import spark_table
 from tallyml.engines.spark.cells import CELL_BYTES
 from tallyml.export import export
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
+from tallyml.models.prediction import Scored, Scorer
 from tallyml.models.spark_prediction import with_scores
 from tallyml.spark.stage import Stage
 
@@ -87,11 +88,13 @@ class ClassifierModel(Model, Stage):
         position_of = {label: position for position, label in enumerate(classes)}
         as_vectors = partial(_as_vectors, [position_of[label] for label in model.schema.classes], len(classes))
 
-        def columns(scores: Scores) -> list[pa.Array]:
+        def columns(scored: Scored) -> list[pa.Array]:
+            scores = scored.scores
             probabilities = [] if scores.probabilities is None else [as_vectors(scores.probabilities)]
             return probabilities * len(vectors) + [called(scores.classes)] * len(predictions)
 
-        return with_scores(model, dataset, bool(vectors), fields, columns)
+        table = spark_table(dataset)
+        return with_scores(Scorer(model, table, bool(vectors)), table, fields, columns)
 
     def _save_state(self, spark: SparkSession, path: str) -> None:
         content = file.to_bytes(self._fitted)

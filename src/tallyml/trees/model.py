@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.data.block import Block
-from tallyml.data.keys import take
+from tallyml.data.keys import take, values_of
 from tallyml.data.model import Model, Scores, State
 from tallyml.data.schema import Schema
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES
+from tallyml.trees.sharing import Trail, blend, trail_of
 from tallyml.trees.tree import Tree
-from tallyml.trees.walk import Map, blend, map_of, walk
+from tallyml.trees.walk import Map, map_of, walk
 
 
 @dataclass(eq=False)
@@ -62,17 +63,28 @@ class TreeModel(Model):
         return np.concatenate([[1], weights[1:] / np.bincount(self.tree.parent, weights[1:])[self.tree.parent]])
 
     @cached_property
-    def _sharing(self) -> bool:
+    def sharing(self) -> bool:
+        """Whether a row with a gap goes down all branches, as in C4.5."""
         return bool((self.tree.gap_branch == ALL_BRANCHES).any())
 
+    def stops(self, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
+        return walk(self._map, block, rows)
+
+    def trail(self, block: Block, stops: NDArray[np.int32]) -> Trail:
+        return trail_of(self._map, values_of(block), self.shares, stops)
+
     def score(self, block: Block, probabilities: bool, rows: NDArray[np.int32] | None = None) -> Scores:
-        nodes = walk(self._map, block, rows)
-        if self._sharing and (self.tree.gap_branch.take(nodes) == ALL_BRANCHES).any():
-            block = block if rows is None else take(block, rows)
-            blended = blend(self._map, block, nodes, self.shares, self.node_probabilities)
+        return self.scores_at(block, self.stops(block, rows), probabilities, rows)
+
+    def scores_at(
+        self, block: Block, stops: NDArray[np.int32], probabilities: bool, rows: NDArray[np.int32] | None = None
+    ) -> Scores:
+        if self.sharing and (self.tree.gap_branch.take(stops) == ALL_BRANCHES).any():
+            blended = np.zeros((len(stops), len(self.schema.classes)))
+            blend(self.trail(block if rows is None else take(block, rows), stops), self.node_probabilities, blended)
             return Scores(blended.argmax(axis=1).astype(np.int32), blended if probabilities else None)
-        table = self.node_probabilities.take(nodes, axis=0) if probabilities else None
-        return Scores(self.node_classes.take(nodes), table)
+        table = self.node_probabilities.take(stops, axis=0) if probabilities else None
+        return Scores(self.node_classes.take(stops), table)
 
     def sizes(self) -> dict[str, int]:
         tree, empty = self.tree, 0
@@ -84,13 +96,8 @@ class TreeModel(Model):
 
     def importances(self) -> NDArray[np.float64]:
         """Each feature's share of the entropy that the splits remove."""
-        tree = self.tree
-        weights = tree.counts / tree.unit
-        totals = weights.sum(axis=1, keepdims=True)
-        costs = -(weights * np.log(weights / totals, out=np.zeros_like(weights), where=weights > 0)).sum(axis=1)
-        gains = np.maximum(costs - np.bincount(tree.parent, costs[1:], len(tree)), 0)
-        inner = tree.column != LEAF
-        shares = np.bincount(tree.column[inner], gains[inner], len(self.schema.features)).astype(np.float64)
+        tree, inner = self.tree, self.tree.column != LEAF
+        shares = np.bincount(tree.column[inner], tree.gains[inner], len(self.schema.features)).astype(np.float64)
         return shares / (shares.sum() or 1)
 
     def state(self) -> State:

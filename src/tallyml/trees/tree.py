@@ -87,6 +87,15 @@ class Tree:
         numbers[self.depth_first[np.argsort(inner, kind="stable")]] = np.arange(1, len(self) + 1)
         return numbers
 
+    @cached_property
+    def gains(self) -> NDArray[np.float64]:
+        """The entropy that each node's split removes, in nats times rows."""
+        weights = self.counts / self.unit
+        totals = weights.sum(axis=1, keepdims=True)
+        costs = -(weights * np.log(weights / totals, out=np.zeros_like(weights), where=weights > 0)).sum(axis=1)
+        gains = np.maximum(costs - np.bincount(self.parent, costs[1:], len(self)), 0)
+        return np.where(self.column == LEAF, 0, gains)
+
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 

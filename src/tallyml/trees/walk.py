@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import offset, read_f32
-from tallyml.base.jit import as_int, kernel, step
+from tallyml.base.jit import kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
@@ -119,42 +119,3 @@ def _walk(
                 stops[row], rows[moving], at[moving] = node, row, node
                 moving += moved & (hops[2 * node + 1] >> 32 != node)
             size = moving
-
-
-def blend(
-    tree: Map, block: Block, nodes: NDArray[np.int32], shares: NDArray[np.float64], answers: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """For rows that stopped at `nodes`: the answers of all branches, each by its share, wherever a value is missing."""
-    blended = np.zeros((block.rows, answers.shape[1]))
-    _blend(
-        tree, values_of(block), nodes, shares, answers, blended, np.empty(len(shares), np.int64), np.empty(len(shares))
-    )
-    return blended
-
-
-@kernel
-def _blend(
-    tree: Map,
-    values: Values,
-    nodes: NDArray[np.int32],
-    shares: NDArray[np.float64],
-    answers: NDArray[np.float64],
-    blended: NDArray[np.float64],
-    stack: NDArray[np.int64],
-    parts: NDArray[np.float64],
-) -> None:
-    for row in range(len(nodes)):
-        stack[0], parts[0], top = nodes[row], 1.0, 1
-        while top:
-            top -= 1
-            node, part, branch = stack[top], parts[top], NO_BRANCH
-            if tree.column[node] != LEAF:
-                branch = branch_for(tree, node, cell_key(values, row, as_int(tree.column[node])))
-            if branch >= 0:
-                stack[top], top = tree.first_child[node] + branch, top + 1
-            elif branch == ALL_BRANCHES:
-                for child in range(tree.first_child[node], tree.first_child[node] + tree.n_children[node]):
-                    stack[top], parts[top], top = child, part * shares[child], top + 1
-            else:
-                for label in range(answers.shape[1]):
-                    blended[row, label] += part * answers[node, label]
