@@ -103,7 +103,7 @@ def test_multi_label(tmp_path):
             },
             rel=1e-10,
         )
-    assert found["mlknn"].auc > 0.7
+    assert found["mlknn"].auc > found["majority"].auc + 0.1
 
 
 def test_labels_as_a_matrix_as_columns_and_as_tags_give_the_same():

@@ -73,7 +73,7 @@ def evaluate(
         memory_limit: A size such as "1GB". Default: the estimators' own.
     """
     options = Splitting(folds, holdout, repeats, split_as, seed, knn_rows)
-    table, given = as_table(X), _by_name(models)
+    given, table = _by_name(models), as_table(X)
     several = _is_multilabel(table, y) or any(isinstance(_params(own), MultiLabelParams) for own in given.values())
     defaults = () if models is not None else DEFAULT_MULTILABEL_MODELS if several else DEFAULT_MODELS
     candidates = [_candidate(name, own, table, several) for name, own in given.items()]
@@ -101,7 +101,8 @@ def evaluate(
     )
     for schema in (model.fitted.model.schema for model in found if model.fitted):
         # What came apart from X is no column of what these models will predict for.
-        schema.columns = [column for column in schema.columns if column.name in own_names]
+        if split_by is not None and split_by not in own_names:
+            schema.columns = [column for column in schema.columns if column.name != split_by]
         schema.target_position = schema.target_position if schema.target in own_names else None
     return found
 

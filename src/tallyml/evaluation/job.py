@@ -21,6 +21,7 @@ import numpy as np
 from tallyml.base.errors import TallyError, listed, notices, notify
 from tallyml.base.params import Params
 from tallyml.base.text import counted
+from tallyml.data.batch import Batch
 from tallyml.data.encoding import Encoder
 from tallyml.data.frames import MemoryTable
 from tallyml.data.model import Model
@@ -166,7 +167,7 @@ class Job:
             learned = cases.map(lambda some, split=split: some.where(split.learned(some))).cache()  # type: ignore[misc]
             started = perf_counter()
             weights = self._weights(learned)
-            trainer = Trainer(task, replace(whole, batches=learned.map(_batch_of)), self.engine, whole=False)
+            trainer = Trainer(task, replace(whole, batches=learned.split(_batch_if_any)), self.engine, whole=False)
             self.baseline.fit_seconds.append(perf_counter() - started)
             yield from self._test_baseline(number, weights, tests)
             for record in list(self.records):
@@ -293,8 +294,8 @@ class Job:
         return Evaluation(models, _names(self.table), task.target, task.classes, several, positive, *facts)
 
 
-def _batch_of(cases: Cases) -> Any:
-    return cases.batch
+def _batch_if_any(cases: Cases) -> list[Batch]:
+    return [cases.batch] if cases.batch.rows else []
 
 
 def _encoder_for(model: Model, view: View) -> Encoder:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.base.files import replacing
+from tallyml.base.reporting import Reported
 from tallyml.data.schema import Label
 from tallyml.evaluation.ranking import Curves
 from tallyml.evaluation.tallies import Calibration
@@ -125,8 +124,10 @@ class ModelResult:
 
 
 @dataclass(repr=False, eq=False)
-class Evaluation:
+class Evaluation(Reported):
     """Indexed by a model's name. It prints as text, and draws itself in a notebook."""
+
+    _pages = "tallyml.pages.evaluation"
 
     models: list[ModelResult]
     """In the order given, and last the baseline."""
@@ -171,14 +172,5 @@ class Evaluation:
             for model in self.models
         ]
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
-        page = resolve_name("tallyml.pages.evaluation:as_html")(self)
-        with replacing(path) as file:
-            file.write(page.encode())
-
     def __repr__(self) -> str:
         return "\n".join(resolve_name("tallyml.evaluation.text:lines")(self))
-
-    def _repr_html_(self) -> str:
-        return resolve_name("tallyml.pages.evaluation:for_notebook")(self)  # type: ignore[no-any-return]
