@@ -7,7 +7,7 @@ from scipy import sparse
 
 import tallyml as tm
 from tallyml.data import vocabulary
-from tallyml.evaluation import splits
+from tallyml.evaluation import job, splits
 from tests.evaluation.tables import figures, visits, with_scores
 
 TABLE = visits()
@@ -129,6 +129,16 @@ def test_threads_memory_and_format_change_nothing(tmp_path, options):
     for source in (tmp_path / "all.csv", tmp_path / "*.parquet"):
         found = tm.evaluate(models, source, "y", n_jobs=2, memory_limit="1MB", **options)
         assert figures(found) == pytest.approx(figures(expected), rel=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"folds": 3, "repeats": 2}, {"split_by": "clinic", "folds": 3}, {"holdout": 0.2}])
+def test_splits_side_by_side_give_what_they_give_in_turn(tmp_path, monkeypatch, options):
+    expected, scores = with_scores(tmp_path, None, TABLE, "y", **options)
+    monkeypatch.setattr(job, "FEWEST_SHARED_CELLS", 0)
+    found, found_scores = with_scores(tmp_path, None, TABLE, "y", n_jobs=2, **options)
+    assert figures(found) == pytest.approx(figures(expected), rel=1e-9)
+    assert found_scores.equals(scores)
+    assert found["tree"].fitted.fingerprint == expected["tree"].fitted.fingerprint
 
 
 def test_sparse_data_gives_what_dense_data_gives():

@@ -1,6 +1,7 @@
 import pytest
 
 import tallyml as tm
+from tallyml.evaluation import job
 from tests.evaluation.tables import figures, visits
 from tests.spark.tables import has_caches, to_spark
 
@@ -9,8 +10,14 @@ TABLE = visits(400)
 
 def test_a_frame_gives_the_figures_of_memory(spark):
     models = ["tree", "bayes", "knn"]
-    found = tm.evaluate(models, to_spark(spark, TABLE), "y", holdout=0.3)
-    assert figures(found) == pytest.approx(figures(tm.evaluate(models, TABLE, "y", holdout=0.3)), rel=1e-9)
+    found = tm.evaluate(models, to_spark(spark, TABLE), "y", folds=3)
+    assert figures(found) == pytest.approx(figures(tm.evaluate(models, TABLE, "y", folds=3)), rel=1e-9)
+
+
+def test_a_frame_that_no_task_can_hold(local, monkeypatch):
+    monkeypatch.setattr(job, "COPIES_IN_A_TASK", 2**40)
+    found = tm.evaluate("tree", to_spark(local, TABLE), "y", holdout=0.3)
+    assert figures(found) == pytest.approx(figures(tm.evaluate("tree", TABLE, "y", holdout=0.3)), rel=1e-9)
 
 
 def test_paths_groups_scores_and_test_data(local, tmp_path):

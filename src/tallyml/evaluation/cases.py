@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.errors import TallyError
 from tallyml.data.batch import Batch, Kind, Numbers
 from tallyml.data.selection import rows_of
 from tallyml.data.table import Table
@@ -81,7 +82,8 @@ def numbered(batches: Blocks[Batch]) -> Blocks[Batch]:
 
 
 def _numbered(first_rows: dict[tuple[int, ...], int], batch: Batch) -> Batch:
-    first = first_rows[batch.place]
+    if (first := first_rows.get(batch.place)) is None:
+        raise TallyError("The data changed while it was being read. Evaluate on a copy that stays as it is.")
     return replace(batch, columns={**batch.columns, ROW: Numbers(np.arange(first, first + batch.rows))})
 
 
@@ -100,19 +102,15 @@ def cases_of(answers: Answers, batch: Batch) -> Cases:
 class View(Table):
     """Some rows of a table that has been read. It is learned from as any table is, so no other row has a say."""
 
-    whole: Table
     batches: Blocks[Batch]
-
-    @classmethod
-    def of(cls, whole: Table, batches: Blocks[Batch]) -> View:
-        shared = {f.name: getattr(whole, f.name) for f in fields(Table) if f.name != "reading"}
-        return cls(**shared, whole=whole, batches=batches)
 
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         return self.batches
 
-    def find(self, names: Iterable[str], role: str = "column") -> list[str]:
-        return self.whole.find(names, role)
+
+def described(table: Table) -> dict[str, Any]:
+    """What a view needs to know of a table, which is not where its rows are."""
+    return {f.name: getattr(table, f.name) for f in fields(Table) if f.name not in ("reading", "spark")}
 
 
 def read_once(

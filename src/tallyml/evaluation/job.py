@@ -9,49 +9,41 @@ from __future__ import annotations
 import copy
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from operator import add, attrgetter, itemgetter
+from typing import Any
 
 import numpy as np
 
 from tallyml.base.errors import TallyError, listed, notices, notify
 from tallyml.base.params import Params
 from tallyml.base.text import counted
-from tallyml.data.batch import Batch
-from tallyml.data.encoding import Encoder
 from tallyml.data.frames import MemoryTable
-from tallyml.data.model import Model
 from tallyml.data.selection import Layout
 from tallyml.data.survey import wanted_columns
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary
 from tallyml.engines.base import Blocks, Engine
-from tallyml.evaluation import scoring, sizes
-from tallyml.evaluation.cases import Cases, View, cases_of, numbered, read_once
+from tallyml.evaluation import sizes
+from tallyml.evaluation.cases import Cases, View, cases_of, described, numbered, read_once
 from tallyml.evaluation.options import BASELINE, Candidate, Splitting
-from tallyml.evaluation.records import Record
+from tallyml.evaluation.records import Records
 from tallyml.evaluation.results import Evaluation
-from tallyml.evaluation.scoring import Judge, Outcome
-from tallyml.evaluation.splits import By, Splitter, Stratified, in_sample, split_by
-from tallyml.evaluation.tallies import Floats
-from tallyml.evaluation.tasks import OneClass, Task, weighed
-from tallyml.evaluation.trainer import Trainer
-from tallyml.models.fitted import Fitted
+from tallyml.evaluation.splits import By, Split, Splitter, Stratified, split_by
+from tallyml.evaluation.tasks import OneClass, Task
+from tallyml.evaluation.trial import Frames, Trainer, Trial, attempt
 from tallyml.models.prediction import Scorer
 from tallyml.models.sources import engine_for
-from tallyml.trees.model import TreeModel
 
-if TYPE_CHECKING:
-    import polars as pl
-
-Frames = Iterator["pl.DataFrame"]
 MOST_COMPARISONS = 10**12
 """Of cells, by kNN in all splits together."""
 FEWEST_SAMPLED_ROWS = 2_000
+COPIES_IN_A_TASK = 5
+"""Of the data: all rows, the split's, and those as a learner holds them."""
+FEWEST_SHARED_CELLS = 2**20
+"""Smaller fits are mostly Python, and threads would only wait for each other."""
 
 
 @dataclass
@@ -97,210 +89,137 @@ def _check(request: Request) -> None:
 class Job:
     def __init__(self, request: Request, engine: Engine) -> None:
         self.request, self.engine, self.task = request, engine, request.task
-        self.records = [Record(model.name, model) for model in request.models]
-        self.baseline = Record(BASELINE, share=1)
-        self.unseen: Any = 0
-        self.table = copy.copy(request.table)
-        self.by = None if request.split_by is None else self.table.find([request.split_by], "column to split by")[0]
+        self.table = table = copy.copy(request.table)
+        self.models = [
+            replace(own, columns=own.columns and table.find(own.columns), categorical=table.find(own.categorical))
+            for own in request.models
+        ]
+        self.records = Records(self.models)
+        self.by = None if request.split_by is None else table.find([request.split_by], "column to split by")[0]
         if self.by in self.task.read:
             raise TallyError(f"Column {self.by!r} cannot split the rows, as it is what they are judged by.")
         if self.by is not None:  # The values that are tested would all be new to a model.
-            self.table.ignored = [*self.table.ignored, self.by]
+            table.ignored = [*table.ignored, self.by]
 
     def run(self) -> Frames:
-        """Yields the scores, if they are to be saved."""
-        request, task = self.request, self.task
-        whole = self._read()
-        trainer = Trainer(task, whole, self.engine, whole=True)
-        surveyed = trainer.data_for(self._everything())
+        request, task, whole = self.request, self.task, self._read()
+        trainer = Trainer(task, whole, self.table)
+        surveyed, _ = trainer.prepare(self._everything())
         cases = whole.batches.map(partial(cases_of, task.survey(surveyed)))
-        self.rows, self.positive = surveyed.rows, self._positive()
-        self.cells = getattr(surveyed, "features", surveyed).cells_a_row
-        if request.refit or request.test:
-            for record in list(self.records):
-                with self._blaming(record):
-                    record.fitted, record.fitted_on_all = self._fit(record, trainer), True
+        self.data = getattr(surveyed, "features", surveyed)
+        self.positive = self._positive()
+        trial = Trial(task, self.models, described(whole), request.scores is not None, request.options.seed)
+        for model in self.models if request.refit or request.test else ():
+            with attempt(model, record := self.records[model.name]):
+                record.whole, seconds = trainer.fit(model)
+                if request.test:
+                    record.note_fit(1, record.whole, seconds)
         if request.test:
-            yield from self._test_apart(cases, *request.test)
+            yield from self._test_apart(trial, cases, *request.test)
         else:
-            yield from self._test_splits(cases.cache(), whole)
+            yield from self._test_splits(trial, cases.cache(), whole)
 
     def _read(self) -> View:
         table, task, request = self.table, self.task, self.request
-        wishes = [wanted_columns(table, own.columns, task.codes(own, table), task.read) for own in request.models]
+        wishes = [wanted_columns(table, own.columns, task.codes(own, table), task.read) for own in self.models]
         if self.by is not None and all(self.by not in own for own in wishes):
             wishes.append({self.by: None})
         scanned = table.for_training(task.class_column)
         batches = read_once(
             scanned, self.engine, [*wishes, task.read], [] if request.test else table.find(request.keep)
         )
-        return replace(View.of(table, numbered(batches)), conventions=scanned.conventions)
+        return replace(View(**described(table), batches=numbered(batches)), conventions=scanned.conventions)
 
     def _everything(self) -> Candidate:
         """Sees every column that a model does, and every class."""
-        models = self.request.models
-        columns = [own.columns for own in models]
+        columns = [own.columns for own in self.models]
         chosen = None if None in columns else list(dict.fromkeys(name for own in columns for name in own or ()))
-        codes = set().union(*(self.task.codes(own, self.table) for own in models))
+        codes = set().union(*(self.task.codes(own, self.table) for own in self.models))
         return Candidate("", Params(), chosen, sorted(codes))
 
     def _positive(self) -> int | None:
-        given, classes = self.request.positive, self.task.classes
-        if given is not None and (code := Vocabulary(classes).code(given)) < 0:
+        given, classes, weights = self.request.positive, self.task.classes, self.data.class_weights
+        if given is None:
+            return int(min(np.flatnonzero(weights)[::-1], key=weights.item)) if np.count_nonzero(weights) == 2 else None
+        if (code := Vocabulary(classes).code(given)) < 0:
             raise TallyError(f"The data has no class {given!r}. Its classes are {listed(classes, 10)}.")
-        return None if given is None else code
+        return code
 
-    def _test_splits(self, cases: Blocks[Cases], whole: View) -> Frames:
-        task, options, everything = self.task, self.request.options, cases
+    def _with_shares(self, trial: Trial, tested_rows: float) -> Trial:
+        affordable = max(FEWEST_SAMPLED_ROWS, MOST_COMPARISONS / (self.data.rows * self.data.cells_a_row))
+        searched = self.request.options.knn_rows or affordable
+        return replace(trial, search_share=min(1, searched / tested_rows), size_share=sizes.ROWS / tested_rows)
+
+    def _test_splits(self, trial: Trial, cases: Blocks[Cases], whole: View) -> Frames:
+        options, engine = self.request.options, self.engine
+        size = cases.reduce(attrgetter("nbytes"), add, "Splitting") or 0
+        whole.batches.release()  # The cases hold all that is still needed.
+        crowded = cases.resident and self.data.rows * self.data.cells_a_row < FEWEST_SHARED_CELLS
         splitter: Splitter
         if self.by is None:
-            splitter = Stratified(options, cases, len(task.classes) if isinstance(task, OneClass) else 1)
+            splitter = Stratified(options, cases, len(self.data.schema.classes))
         else:
             cases, splitter = split_by(options, cases, By(Layout(whole), self.by), self.by in whole.categorical)
-        if everything.resident or self.engine.spark is None:
-            whole.batches.release()  # The cases hold all that is still needed.
         self.method, self.splits = splitter.method, len(splits := splitter.splits())
-        self.tested_rows = self.rows * splitter.tested_share * options.repeats
-        total = self._weights(cases)
-        for number, split in enumerate(splits, 1):
-            tests = cases.map(lambda some, split=split: some.where(split.tested(some))).cache()  # type: ignore[misc]
-            learned = cases.map(lambda some, split=split: some.where(split.learned(some))).cache()  # type: ignore[misc]
-            started = perf_counter()
-            weights = self._weights(learned)
-            trainer = Trainer(task, replace(whole, batches=learned.split(_batch_if_any)), self.engine, whole=False)
-            self.baseline.fit_seconds.append(perf_counter() - started)
-            yield from self._test_baseline(number, weights, tests)
-            for record in list(self.records):
-                with self._blaming(record):
-                    fitted = self._fit(record, trainer)
-                    encoder = _encoder_for(fitted.model, whole)
-                    yield from self._test(number, record, fitted, encoder, tests)
-            tests.release()
-            learned.release()
-        self.class_weights = total[:-1]
+        trial = self._with_shares(trial, tested_rows := self.data.rows * splitter.tested_share * options.repeats)
+        scores = 8 * tested_rows * len(self.task.classes) * len(self.records) * trial.keeps_scores
+        if not crowded and COPIES_IN_A_TASK * size <= engine.task_memory and scores <= engine.side_bytes:
+            yield from self._in_tasks(trial, splits, cases)
+        else:
+            for split in splits:
+                yield from trial.run(split, cases, self.records)
 
-    def _test_apart(self, cases: Blocks[Cases], test: Table, given: Any) -> Frames:
+    def _in_tasks(self, trial: Trial, splits: list[Split], cases: Blocks[Cases]) -> Frames:
+        """Where a task can hold all rows, each takes a split. That keeps more cores busy than one fit does."""
+        engine, frames = self.engine, []
+        threads = max(1, engine.workers // len(splits)) if engine.spark is None else 1
+        work = partial(_run_in_task, trial, splits, threads, engine.task_memory)
+        for number, records, own in cases.regroup(partial(_for_all, len(splits)), work, "Evaluating"):
+            frames.append((number, own))
+            for name, record in records.items():
+                self.records[name].add(record)
+        return (frame for _, own in sorted(frames, key=itemgetter(0)) for frame in own)
+
+    def _test_apart(self, trial: Trial, cases: Blocks[Cases], test: Table, given: Any) -> Frames:
         task, read = self.task, self.task.test_columns(test, given)
         features = replace(test, names=[name for name in test.names if name not in read], target=None)
-        scorers = {record: Scorer(record.fitted.model, features, True) for record in self.records if record.fitted}
+        fitted = {name: record.whole for name, record in self.records.items() if record.whole}
+        scorers = {name: Scorer(own.model, features, True) for name, own in fitted.items()}
         trained = {name: column for scorer in scorers.values() for name, column in scorer.features.items()}
-        scanned = test.for_prediction(trained, next(iter(scorers.values())).model.schema.conventions)
-        wishes = [*(scorer.wanted for scorer in scorers.values()), read]
-        batches = numbered(read_once(scanned, self.engine, wishes, test.find(self.request.keep)))  # type: ignore[arg-type]
-        started, known = perf_counter(), self._weights(cases)
-        self.baseline.fit_seconds.append(perf_counter() - started)
+        scanned = test.for_prediction(trained, self.data.schema.conventions)
+        wishes: list[Any] = [*(scorer.wanted for scorer in scorers.values()), read]
+        batches = numbered(read_once(scanned, self.engine, wishes, test.find(self.request.keep)))
+        known = trial.class_weights(cases)
         tests = batches.map(partial(cases_of, task.survey_test(test, batches)))
         weights = np.insert(known, -1, np.zeros(len(task.classes) + 1 - len(known)))
-        self.method, self.splits, self.class_weights = f"tested on {_names(test) or 'other data'}", 1, weights[:-1]
-        yield from self._test_baseline(1, weights, tests)
-        if self.baseline.tally is None:
+        self.method, self.splits = f"tested on {_names(test) or 'other data'}", 1
+        yield from trial.test_baseline(1, baseline := self.records[BASELINE], weights, tests)
+        if baseline.tally is None:
             raise TallyError("No row of the test data has all its labels, so there is nothing to score.")
-        self.tested_rows = self.baseline.tally.sums["rows"]
-        for record, scorer in scorers.items():
-            with self._blaming(record):
-                assert record.fitted
-                yield from self._test(1, record, record.fitted, scorer.encoder, tests)
-
-    def _weights(self, cases: Blocks[Cases]) -> Floats:
-        weights = cases.reduce(partial(weighed, len(self.task.classes)), np.add, "Counting classes")
-        assert weights is not None
-        return weights
-
-    @contextmanager
-    def _blaming(self, record: Record) -> Iterator[None]:
-        assert record.model
-        try:
-            yield
-        except TallyError as error:
-            if not record.model.optional or len(self.records) == 1:
-                raise TallyError(f"{record.name}: {error}") from error
-            notify(f"Left {record.name} out of the comparison. {error}")
-            self.records.remove(record)
-
-    def _fit(self, record: Record, trainer: Trainer) -> Fitted:
-        assert record.model
-        with notices(passed_on=False):  # All the data has given them.
-            fitted, seconds = trainer.fit(record.model)
-        if self.request.test or not trainer.whole:
-            record.fit_seconds.append(seconds)
-            record.sizes.append(fitted.model.sizes())
-        if record.fitted is None and not fitted.model.searches:
-            record.fitted = fitted
-        return fitted
-
-    def _judge(self, positions: Any) -> Judge:
-        return Judge(self.task.tally, len(self.task.classes), positions, self.request.scores is not None)
-
-    def _test_baseline(self, number: int, weights: Floats, tests: Blocks[Cases]) -> Frames:
-        record, answer = self.baseline, self.task.prior(weights[:-1], weights[-1])
-        before = record.tally.sums["actual"] if record.tally else np.zeros(len(weights) - 1)
-        yield from self._note(number, record, scoring.of_constant(answer, tests, self._judge(np.arange(len(before)))))
-        tested = record.tally.sums["actual"] - before if record.tally else before
-        self.unseen = self.unseen + tested * (weights[:-1] == 0)
-
-    def _test(self, number: int, record: Record, fitted: Fitted, encoder: Encoder, tests: Blocks[Cases]) -> Frames:
-        model, judge = fitted.model, self._judge(self.task.positions(fitted.model.schema))
-        record.share = record.share or self._share_for(fitted)
-        yield from self._note(number, record, scoring.of_model(model, encoder, self._some(tests, record.share), judge))
-        if isinstance(model, TreeModel):
-            sums = sizes.tested(model, encoder, self._some(tests, sizes.ROWS / self.tested_rows), judge)
-            record.size_sums += [] if sums is None else [sums]
-
-    def _share_for(self, fitted: Fitted) -> float:
-        if not fitted.model.searches:
-            return 1
-        affordable = max(FEWEST_SAMPLED_ROWS, MOST_COMPARISONS / (fitted.rows * self.cells))
-        return float(min(1, (self.request.options.knn_rows or affordable) / self.tested_rows))
-
-    def _some(self, tests: Blocks[Cases], share: float) -> Blocks[Cases]:
-        seed = self.request.options.seed
-        return tests if share >= 1 else tests.map(lambda some: some.where(in_sample(some.truth.rows, share, seed)))
-
-    def _note(self, number: int, record: Record, outcomes: Iterator[Outcome]) -> Frames:
-        total, seconds, started = None, 0.0, perf_counter()
-        for outcome in outcomes:
-            total = total.add(outcome.tally) if total else outcome.tally
-            if outcome.scores is not None:
-                seconds += perf_counter() - started
-                yield scoring.as_frame(record.name, number, self.task.classes, outcome)
-                started = perf_counter()
-        record.predict_seconds.append(seconds + perf_counter() - started)
-        if total:
-            record.add(total)
+        trial = self._with_shares(trial, baseline.tally.sums["rows"])
+        for model in filter(lambda model: model.name in fitted, self.models):
+            with attempt(model, record := self.records[model.name]):
+                yield from trial.test(1, record, fitted[model.name], scorers[model.name].encoder, tests)
 
     def result(self, said: list[str]) -> Evaluation:
-        task, positive, models = self.task, self.positive, []
-        if positive is None and isinstance(task, OneClass) and len(seen := np.flatnonzero(self.class_weights)) == 2:
-            positive = int(min(reversed(seen), key=self.class_weights.__getitem__))
-        if unseen := {task.classes[index]: round(self.unseen[index]) for index in np.flatnonzero(self.unseen)}:
+        task, lacking = self.task, self.records[BASELINE].unseen
+        if unseen := {task.classes[index]: round(lacking[index]) for index in np.flatnonzero(lacking)}:
             notify(
                 f"Some tested rows have a class that their model never saw, and so could not predict: {listed(unseen)} "
                 f"({counted(sum(unseen.values()), 'row')})."
             )
-        for record in [*self.records, self.baseline]:
-            if record.tally is None:
-                raise TallyError(f"The sample for {record.name} has no row. Raise knn_rows.")
-            model, exact = record.result(positive)
-            models.append(model)
-            if model.sampled:
-                notify(
-                    f"{model.name} was scored on a sample of {counted(model.rows, 'test row')}, about "
-                    f"{100 * (record.share or 1):.2g}% of them. --knn-rows (knn_rows in Python) sets how many."
-                )
-            if not exact:
-                notify(f"{model.name} gives so many different probabilities that its ranking ties the very closest.")
-        several, seed = not isinstance(task, OneClass), self.request.options.seed
-        facts = (self.rows, self.method, self.splits, seed, unseen, list(dict.fromkeys(said)))
-        return Evaluation(models, _names(self.table), task.target, task.classes, several, positive, *facts)
+        models = self.records.results(self.positive)
+        facts = (self.data.rows, self.method, self.splits, self.request.options.seed, unseen, list(dict.fromkeys(said)))
+        several = not isinstance(task, OneClass)
+        return Evaluation(models, _names(self.table), task.target, task.classes, several, self.positive, *facts)
 
 
-def _batch_if_any(cases: Cases) -> list[Batch]:
-    return [cases.batch] if cases.batch.rows else []
+def _for_all(count: int, cases: Cases) -> list[tuple[int, Cases]]:
+    return [(index, cases) for index in range(count)]
 
 
-def _encoder_for(model: Model, view: View) -> Encoder:
-    columns = [model.schema.features[index] for index in model.used]
-    return Encoder(columns, [column.name for column in columns], Layout(view), measuring=model.measures)
+def _run_in_task(trial: Trial, splits: list[Split], threads: int, memory: int, index: int, cases: list[Cases]) -> Any:
+    return trial.run_in_task(splits[index], cases, threads, memory)
 
 
 def _names(table: Table) -> str:

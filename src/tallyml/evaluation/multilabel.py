@@ -14,11 +14,11 @@ from tallyml.data.batch import Batch
 from tallyml.data.model import Scores
 from tallyml.data.schema import Schema
 from tallyml.data.table import Table
-from tallyml.engines.base import Blocks, Engine
+from tallyml.engines.base import Blocks
 from tallyml.evaluation.cases import Answers, Positions, View, row_numbers
 from tallyml.evaluation.options import Candidate
 from tallyml.evaluation.tallies import Floats, LabelTally
-from tallyml.evaluation.tasks import Task, Wanted, from_its_table
+from tallyml.evaluation.tasks import Task, Wanted
 from tallyml.models.fitted import Fitted
 from tallyml.models.registry import learner_of
 from tallyml.multilabel.labelled import Labelled, LabelSource, marker_for, prepare_labelled
@@ -44,9 +44,11 @@ class SeveralLabels(Task):
         self.read = marker_for(table, self.source)[1]
         self.target = next(iter(self.read)) if len(self.read) == 1 else "labels"
 
-    def prepare(self, view: View, engine: Engine, model: Candidate, whole: bool) -> Labelled:
-        data = prepare_labelled(view, self.source, engine, model.columns, self.codes(model, view), self.known)
-        return replace(data, features=from_its_table(data.features, view, whole))
+    def prepare(self, view: View, model: Candidate, origin: Table | None) -> Labelled:
+        data = prepare_labelled(
+            view, self.source, view.batches.engine, model.columns, self.codes(model, view), self.known
+        )
+        return replace(data, features=replace(data.features, table=origin or view))
 
     def fit(self, model: Candidate, data: Labelled) -> Fitted:
         options = {"columns": model.columns and list(model.columns), "categorical": list(model.categorical) or None}

@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from operator import add, iadd, ior
 from typing import Any
 
@@ -65,6 +66,8 @@ def shuffled(ranks: Positions, sizes: Positions, keys: NDArray[np.uint64]) -> Po
 @dataclass
 class Split:
     splitter: Splitter
+    number: int
+    """From 1."""
     draw: int
     part: int
 
@@ -76,9 +79,10 @@ class Split:
         return parts < self.part if isinstance(self.splitter, ByTime) else parts != self.part
 
     def _parts(self, cases: Cases) -> NDArray[Any]:
-        if cases.parts is None or cases.parts[0] != self.draw:
-            cases.parts = self.draw, self.splitter.parts(cases, self.draw).astype(np.int16)
-        return cases.parts[1]
+        known = cases.parts  # Read once: another thread may be at another draw.
+        if known is None or known[0] != self.draw:
+            known = cases.parts = self.draw, self.splitter.parts(cases, self.draw).astype(np.int16)
+        return known[1]
 
 
 class Splitter(ABC):
@@ -95,7 +99,9 @@ class Splitter(ABC):
     def parts(self, cases: Cases, draw: int) -> NDArray[Any]: ...
 
     def splits(self) -> list[Split]:
-        return [Split(self, draw, part) for draw in range(self.options.repeats) for part in self.tested]
+        return [
+            Split(self, number, *own) for number, own in enumerate(product(range(self.options.repeats), self.tested), 1)
+        ]
 
     def _plan(self, units: int, unit: str) -> str:
         """Settles the folds or the holdout for so many rows or groups, and says which."""
@@ -200,7 +206,7 @@ class ByGroup(Splitter):
     def parts(self, cases: Cases, draw: int) -> NDArray[Any]:
         groups = self.by.groups(cases)
         if self.sizes is not None:
-            dealt = self._dealt[draw] if draw in self._dealt else self._deal(self.sizes, draw)
+            dealt = self._dealt.get(draw) or self._deal(self.sizes, draw)
             self._dealt = {draw: dealt}
             return np.array([dealt.get(name, 0) for name in groups.values], np.int64)[groups.codes]  # type: ignore[no-any-return]
         luck, holdout = self._luck(groups.values, draw), self.options.holdout

@@ -15,13 +15,12 @@ from tallyml.base.errors import TallyError, listed
 from tallyml.data import vocabulary
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.dataset import Dataset, Roles, prepare
-from tallyml.data.frames import MemoryTable
 from tallyml.data.model import Scores
 from tallyml.data.schema import Label, Schema
 from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary
-from tallyml.engines.base import Blocks, Engine
+from tallyml.engines.base import Blocks
 from tallyml.evaluation.cases import Answers, Cases, Positions, View
 from tallyml.evaluation.options import Candidate
 from tallyml.evaluation.tallies import ClassTally, Floats, Tally
@@ -46,8 +45,8 @@ class Task(ABC):
         return list(dict.fromkeys([*model.categorical, *declared]))
 
     @abstractmethod
-    def prepare(self, view: View, engine: Engine, model: Candidate, whole: bool) -> Any:
-        """What `fit` takes. `whole` says that the view has all of its table's rows."""
+    def prepare(self, view: View, model: Candidate, origin: Table | None) -> Any:
+        """What `fit` takes. The `origin` has the same rows, and is where kNN may find them again."""
 
     @abstractmethod
     def fit(self, model: Candidate, data: Any) -> Fitted: ...
@@ -80,11 +79,6 @@ def weighed(classes: int, cases: Cases) -> Floats:
     return np.append(by_class, len(cases.truth) if weights is None else weights.sum()).astype(np.float64)
 
 
-def from_its_table(data: Dataset, view: View, whole: bool) -> Dataset:
-    """kNN asks the table whether its rows are in memory, and where to find them again if they are not."""
-    return replace(data, table=view.whole) if whole or isinstance(view.whole, MemoryTable) else data
-
-
 class OneClass(Task):
     tally = ClassTally
 
@@ -96,9 +90,9 @@ class OneClass(Task):
     def _roles(self, model: Candidate) -> Roles:
         return Roles(self.target, model.columns, model.categorical, self.usable.weight_column, model.class_weight)
 
-    def prepare(self, view: View, engine: Engine, model: Candidate, whole: bool) -> Dataset:
+    def prepare(self, view: View, model: Candidate, origin: Table | None) -> Dataset:
         roles = replace(self._roles(model), categorical=self.codes(model, view))
-        return from_its_table(prepare(view, roles, engine), view, whole)
+        return replace(prepare(view, roles, view.batches.engine), table=origin or view)
 
     def fit(self, model: Candidate, data: Dataset) -> Fitted:
         return training.fit(model.params, data, self._roles(model))

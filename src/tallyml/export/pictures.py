@@ -181,7 +181,7 @@ def down_to(model: TreeModel, max_depth: int | None) -> NDArray[np.bool_]:
     """By node, whether it lies that near the root."""
     if max_depth is not None and max_depth < 0:
         raise TallyError(f"max_depth must be 0 or more, not {max_depth}.")
-    return np.arange(len(model.tree)) < model.tree.levels[: None if max_depth is None else max_depth + 1][-1].stop
+    return np.arange(len(model.tree)) < model.tree.levels[: None if max_depth is None else max_depth + 1][-1].stop  # type: ignore[no-any-return]
 
 
 def _name(branch: Branch) -> str:
