@@ -36,8 +36,8 @@ def test_a_call_list_is_a_frame_with_the_best_first(spark):
 
 
 def test_neighbours_that_no_task_holds(local, tmp_path):
-    table = TABLE.with_columns(y=pl.when(pl.row_index() % 7 > 0, pl.row_index() // 4_000 != 1).then("y"))
-    for number, part in enumerate(table.iter_slices(4_000)):
+    table = customers(24_000).with_columns(y=pl.when(pl.row_index() % 7 > 0, pl.row_index() // 8_000 != 1).then("y"))
+    for number, part in enumerate(table.iter_slices(8_000)):
         part.write_parquet(tmp_path / f"{number}.parquet")
     linked = tm.KNNClassifier(memory_limit="1MB").fit(tm.read_table(tmp_path, spark=local), "y")
     assert "read from" in linked.export()

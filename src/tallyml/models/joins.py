@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 
 from tallyml.base.errors import Notice, TallyError
 from tallyml.data.batch import Batch
+from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model
@@ -141,6 +142,13 @@ def votes(
         voting.k,
         lambda some, found: replace(finish(found), kept=some.kept, unseen=some.unseen),
     )
+
+
+def searched(model: Model, block: Block, probabilities: bool, request: Request) -> Scored:
+    """Within one task, for a model that holds its rows."""
+    assert isinstance(model, KNNModel)
+    voting = model.voting
+    return voted(voting, probabilities, request, voting.search(voting.queries(block), model.index))
 
 
 def voted(voting: Voting, probabilities: bool, request: Request, found: Neighbours) -> Scored:

@@ -81,7 +81,12 @@ class Scorer:
 
     def __call__(self, batch: Batch) -> Scored:
         block = self.encoder(batch)
-        scored = self.request.answer(block, self.model.score(block, self.probabilities))
+        if self.model.searches:
+            from tallyml.models.joins import searched
+
+            scored = searched(self.model, block, self.probabilities, self.request)
+        else:
+            scored = self.request.answer(block, self.model.score(block, self.probabilities))
         scored.kept, scored.unseen = batch.kept, self.encoder.unseen(block)
         return scored
 
