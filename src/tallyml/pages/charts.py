@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tallyml.pages import render
+
 WIDTH, WIDE, HEIGHT = 330, 420, 290
 LEFT, RIGHT, TOP, BOTTOM = 56, 18, 10, 44
 TICKS = 5
@@ -86,7 +88,11 @@ def linear(title: str, values: Iterable[float], shares: bool = False, least_step
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     first, last = (first, last) if last > first else (first - 1, last) if first > 0 else (first, last + 1)
     ticks = [index * step for index in range(first, last + 1)]
-    return Axis(title, [(tick, f"{100 * tick:g}%" if shares else _short(tick)) for tick in ticks])
+    digits = max(0, -math.floor(math.log10(step * (100 if shares else 1)) + 1e-9))
+    spelled = (
+        f"{tick:.{digits}%}" if shares else render.number(tick, digits) if digits else _short(tick) for tick in ticks
+    )
+    return Axis(title, list(zip(ticks, spelled, strict=True)))
 
 
 def whole_range(title: str) -> Axis:

@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 MOST_NAMED, MOST_TABLED, MOST_MAPPED = 8, 30, 500
 MOST_MISTAKES = 10
 SHADES = 8
-FAINTEST = 0.25
+FAINTEST = 0.35
 
 
 @dataclass

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tallyml.base.text import counted
 from tallyml.data.vocabulary import spell
 from tallyml.ensembles.model import BaggedModel
 from tallyml.evaluation.results import CLASS_MEASURES, MEASURES, Evaluation, ModelResult
 from tallyml.export.pictures import Picture
+from tallyml.models.multilabel import RelevanceModel
 from tallyml.models.registry import params_to_json
 from tallyml.pages import charts, render
 from tallyml.pages.charts import Chart, Series
 from tallyml.pages.confusion import confusion_of
-from tallyml.pages.model import TITLES, importances, settings, trees
+from tallyml.pages.model import TITLES, importances, members, settings, trees
 from tallyml.pages.tree import PAGE_NODES
 from tallyml.pages.verdict import CONFIDENCE, verdict_on
 from tallyml.trees.model import TreeModel
@@ -27,10 +30,12 @@ RANKING_MEASURES = ("one_error", "coverage", "ranking_loss", "ranking_precision"
 
 
 def as_html(evaluation: Evaluation) -> str:
+    evaluation = _titled(evaluation)
     return render.page(
         "evaluation.html",
         **_described(evaluation, evaluation.models),
         curves=[(label, _curves(evaluation, label)) for label in _charted(evaluation)],
+        fewest_calibrated=FEWEST_CALIBRATED,
         sizes=_sizes(evaluation),
         insides=_insides(evaluation),
         settings={own.name: settings(params_to_json(own.fitted.params)) for own in evaluation if own.fitted},
@@ -38,11 +43,23 @@ def as_html(evaluation: Evaluation) -> str:
 
 
 def for_notebook(evaluation: Evaluation) -> str:
+    """The models keep the names by which the result is indexed."""
     return render.fragment(
         "evaluation.html",
         **_described(evaluation, [verdict_on(evaluation).leader]),
         curves=[(label, _curves(evaluation, label)) for label in [evaluation.positive] if label is not None],
     )
+
+
+def _titled(found: Evaluation) -> Evaluation:
+    """A reader knows "Naive Bayes" and not "bayes". Names that the user chose stay."""
+    titles = [
+        TITLES.get(own.name, own.name) if own.learner in (own.name, "relevance") else own.name
+        for own in found.models[:-1]
+    ] + ["Baseline"]
+    if len(set(titles)) < len(titles):
+        return found
+    return replace(found, models=[replace(own, name=title) for own, title in zip(found, titles, strict=True)])
 
 
 def _described(found: Evaluation, detailed: list[ModelResult]) -> dict[str, Any]:
@@ -53,7 +70,7 @@ def _described(found: Evaluation, detailed: list[ModelResult]) -> dict[str, Any]
         "found": found,
         "verdict": verdict_on(found),
         "confidence": CONFIDENCE,
-        "target": "the labels" if found.multilabel else found.target.strip() or "the class",
+        "target": counted(len(rows), "label") if found.multilabel else found.target.strip() or "the class",
         "classes": [spell(label) for label in found.classes],
         "order": list(range(len(rows))) if len(rows) <= 30 else np.argsort(-rows, kind="stable").tolist(),
         "measures": MEASURES,
@@ -61,7 +78,6 @@ def _described(found: Evaluation, detailed: list[ModelResult]) -> dict[str, Any]
         "compared": [name for name in names if name != "accuracy" and name not in ranking],
         "ranking": ranking,
         "tops": {name: _top(found, name) for name in names},
-        "titles": TITLES,
         "details": [
             (own, None if own.sparse_confusion is None else confusion_of(own.sparse_confusion)) for own in detailed
         ],
@@ -125,9 +141,11 @@ def _insides(found: Evaluation) -> list[dict[str, Any]]:
     for own in found.models[:-1]:
         if own.fitted is None:
             continue
-        inside = {"result": own, "importances": importances(own.fitted.model), "foldings": []}
+        inside = {"result": own, "importances": importances(own.fitted.model), "foldings": [], "members": []}
         if isinstance(own.fitted.model, TreeModel | BaggedModel):
             inside |= trees(Picture(own.fitted), PAGE_NODES, 1)
+        if isinstance(own.fitted.model, RelevanceModel):
+            inside["members"] = members(own.fitted)
         if inside["importances"] or inside["foldings"]:
             insides.append(inside)
     return sorted(insides, key=lambda inside: not inside["foldings"])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
+from tallyml.base.text import counted
 from tallyml.bayes.model import BayesModel
 from tallyml.data.batch import Kind
 from tallyml.data.model import Model
@@ -114,7 +115,7 @@ def _described(fitted: Fitted, notebook: bool) -> dict[str, Any]:
         "schema": schema,
         "kind": type(model).__name__,
         "title": TITLES[learner_of(fitted.params).name],
-        "target": "the labels" if schema.multilabel else schema.target.strip() or "the class",
+        "target": counted(len(schema.classes), "label") if schema.multilabel else schema.target.strip() or "the class",
         "shares": list(zip(map(spell, schema.classes), _class_shares(model).tolist(), strict=True)),
         "importances": importances(model),
         "settings": settings(params_to_json(fitted.params) | {"class_weight": fitted.options.get("class_weight")}),
@@ -128,13 +129,15 @@ def _described(fitted: Fitted, notebook: bool) -> dict[str, Any]:
         values["profiled"] = bayes.largest_classes(model)
         values["words"] = bayes.marking_words(model, 8 if notebook else MOST_LABELS)
     if isinstance(model, RelevanceModel):
-        values["members"] = _members(fitted, model, notebook)
+        values["members"] = members(fitted, notebook)
         values["member_title"] = TITLES[model.learner]
     return values
 
 
-def _members(fitted: Fitted, model: RelevanceModel, notebook: bool) -> list[dict[str, Any]]:
-    shown, found = model.models[: 10 if notebook else MOST_LABELS], []
+def members(fitted: Fitted, notebook: bool = False) -> list[dict[str, Any]]:
+    """The model of each label."""
+    assert isinstance(fitted.model, RelevanceModel)
+    shown, found = fitted.model.models[: 10 if notebook else MOST_LABELS], []
     for own in shown:
         drawn = isinstance(own, TreeModel) and not notebook
         picture = Picture(replace(fitted, model=own)) if drawn else None

@@ -12,7 +12,7 @@ from tallyml.export.pictures import Box, Picture, down_to
 from tallyml.trees.model import TreeModel
 
 PAGE_NODES, NOTEBOOK_NODES = 10_000, 101
-OPEN_NODES = 17
+OPEN_NODES = 23
 DEEPEST = 200
 """Browsers flatten elements that nest more than 512 deep."""
 

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from tallyml.evaluation.results import Evaluation, ModelResult
 
 CONFIDENCE = 0.95
+NOTABLE_AUC = 0.01
 FEWEST_ROWS = 10
 """A class with fewer is not called the weakest: its recall is mostly luck."""
 
@@ -27,6 +28,8 @@ class Verdict:
     """The models that it does not clearly beat."""
     weakest: int | None
     """The class of which it finds the smallest share."""
+    ranker: ModelResult | None
+    """Another model, if that ranks rows notably better."""
 
 
 def verdict_on(found: Evaluation) -> Verdict:
@@ -35,10 +38,12 @@ def verdict_on(found: Evaluation) -> Verdict:
     wins = found.best is not baseline
     recalls = np.where(leader.per_class["rows"] >= FEWEST_ROWS, leader.per_class["recall"], np.inf)
     weakest = int(recalls.argmin()) if np.isfinite(recalls).sum() > 1 and recalls.min() < 1 else None
+    ranking = [model for model in models if model.auc >= leader.auc + NOTABLE_AUC]
+    ranker = max(ranking, key=lambda model: model.auc, default=None)
     if found.multilabel:  # Micro F1 comes without a spread.
-        return Verdict(leader, baseline, wins, wins, [], weakest)
+        return Verdict(leader, baseline, wins, wins, [], weakest, ranker)
     close = [model for model in models if model is not leader and not beats(leader, model, found.rows)]
-    return Verdict(leader, baseline, wins, beats(leader, baseline, found.rows), close, weakest)
+    return Verdict(leader, baseline, wins, beats(leader, baseline, found.rows), close, weakest, ranker)
 
 
 def beats(one: ModelResult, other: ModelResult, rows: int) -> bool:
