@@ -5,10 +5,11 @@ An ML vector column `v` becomes the matrix columns `v[0]`, `v[1]` and so on.
 
 from __future__ import annotations
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +45,11 @@ class SparkTable(Table):
     """The user's columns, by their own names."""
     vectors: dict[str, list[str]]
     """The matrix columns that each vector column stands for."""
+    ordered: bool = True
+    """Whether the job goes by the rows' positions."""
+
+    def in_any_order(self) -> Table:
+        return replace(self, ordered=False)
 
     def find(self, names: Iterable[str], role: str = "column") -> list[str]:
         """A vector's name stands for all its elements."""
@@ -78,10 +84,11 @@ class SparkTable(Table):
             *(sql.array(*aliases).alias(pack) for pack, aliases in packs.items()),
             *(_parts(alias).alias(alias) for alias in vectors),
         )
-        size = 2 * engine.block_bytes
+        size, cached = 2 * engine.block_bytes, None in wanted.values()
+        # The cache fixes the order of the rows, unless Spark loses a part of it and computes that again.
+        batcher.sealed = cached and self.ordered
         batches = engine.read_frame(frame, lambda pieces: batcher.batches(map(partial(_unpacked, packs), pieces), size))
-        # The cache also fixes the order of the rows.
-        return batches.cache() if None in wanted.values() else batches
+        return batches.cache() if cached else batches
 
 
 def _alias(index: int) -> str:
@@ -154,6 +161,8 @@ class Batcher:
     """By name: the alias, and for a vector also the size."""
     sparse: bool = False
     """Whether the matrix is sparse even where a batch has only dense vectors."""
+    sealed: bool = False
+    """Whether a batch's place ends in a checksum, so that no later pass takes other rows for those of the first."""
 
     def batches(self, pieces: Iterator[pa.RecordBatch], size: int) -> Iterator[Batch]:
         """Spark's pieces, joined up to about so many bytes."""
@@ -169,9 +178,12 @@ class Batcher:
             yield self(pa.Table.from_batches(held), (partition(), number))
 
     def __call__(self, rows: pa.Table, place: tuple[int, ...] = ()) -> Batch:
-        columns = {name: cells_of(_series(name, rows[alias]), shrink=True) for name, alias in self.columns.items()}
+        series = {name: _series(name, rows[alias]) for name, alias in self.columns.items()}
+        columns = {name: cells_of(own, shrink=True) for name, own in series.items()}
         kept = pl.DataFrame([_series(name, rows[alias]) for name, alias in self.kept.items()]) if self.kept else None
-        return Batch(rows.num_rows, place, columns, self._matrix(rows) if self.vectors else None, kept=kept)
+        matrix = self._matrix(rows) if self.vectors else None
+        place += (_checksum(series, matrix),) if self.sealed else ()
+        return Batch(rows.num_rows, place, columns, matrix, kept=kept)
 
     def _matrix(self, rows: pa.Table) -> Any:
         from scipy.sparse import hstack
@@ -183,6 +195,14 @@ class Batcher:
             return matrix.toarray()
         matrix.eliminate_zeros()
         return matrix
+
+
+def _checksum(series: dict[str, pl.Series], matrix: Any) -> int:
+    """Of the rows, in their order."""
+    arrays = [pl.DataFrame(series).hash_rows().to_numpy()] if series else []
+    if matrix is not None:
+        arrays += [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]
+    return reduce(lambda total, array: zlib.crc32(np.ravel(array).data, total), arrays, 0)
 
 
 def _series(name: str, values: pa.ChunkedArray) -> pl.Series:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
 
@@ -34,6 +36,12 @@ def parse_memory(size: str | int | None) -> int | None:
 
 def default_memory() -> int:
     """Most of what is free now, within a container's limit."""
+    return _default_memory(int(time.monotonic()))
+
+
+@lru_cache(1)
+def _default_memory(second: int) -> int:
+    """Looked up once a second: that takes as long as predicting a few rows."""
     import psutil
 
     limits = [path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.exists()]

@@ -14,7 +14,9 @@ import numpy as np
 
 from tallyml.base.errors import TallyError
 from tallyml.base.files import replacing
+from tallyml.base.limits import MAX_SPARSE_COLUMNS
 from tallyml.base.version import __version__
+from tallyml.data.batch import Kind
 from tallyml.data.model import State
 from tallyml.data.schema import Schema
 from tallyml.models.fitted import Fitted
@@ -29,6 +31,11 @@ TYPES = ("<i1", "<i2", "<i4", "<i8", "<f4", "<f8", "<u1")
 
 
 def to_bytes(fitted: Fitted) -> bytes:
+    return b"".join(_parts(fitted))
+
+
+def _parts(fitted: Fitted) -> list[Any]:
+    """The file as buffers, among which are the model's own arrays."""
     state = fitted.model.state()
     types = {name: f"<{array.dtype.kind}{array.itemsize}" for name, array in state.arrays.items()}
     header = {
@@ -41,11 +48,13 @@ def to_bytes(fitted: Fitted) -> bytes:
         "values": state.values,
         "arrays": [{"name": name, "type": types[name], "shape": array.shape} for name, array in state.arrays.items()],
     }
-    parts = [json.dumps(header, separators=(",", ":")).encode()]
-    parts += [array.astype(types[name], copy=False).tobytes() for name, array in state.arrays.items()]
-    size = PREFIX.size + sum(map(len, parts)) + DIGEST_SIZE
-    content = b"".join([PREFIX.pack(MAGIC, FORMAT, len(parts[0]), size), *parts])
-    return content + hashlib.sha256(content).digest()
+    parts: list[Any] = [json.dumps(header, separators=(",", ":")).encode()]
+    parts += [np.ravel(array).astype(types[name], copy=False).view(np.uint8) for name, array in state.arrays.items()]
+    parts.insert(0, PREFIX.pack(MAGIC, FORMAT, len(parts[0]), PREFIX.size + sum(map(len, parts)) + DIGEST_SIZE))
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return [*parts, digest.digest()]
 
 
 def from_bytes(content: bytes, name: str) -> Fitted:
@@ -72,7 +81,7 @@ def from_bytes(content: bytes, name: str) -> Fitted:
         TypeError,
         IndexError,
         AttributeError,
-        OverflowError,
+        ArithmeticError,
         RecursionError,
     ) as error:
         raise TallyError(f"{name} is damaged ({error}). {again}") from error
@@ -82,30 +91,75 @@ def from_bytes(content: bytes, name: str) -> Fitted:
 def _restore(header: dict[str, Any], data: memoryview) -> Fitted:
     arrays = {}
     for entry in header["arrays"]:
-        if entry["type"] not in TYPES or min(entry["shape"], default=0) < 0:
+        shape = entry["shape"]
+        if entry["type"] not in TYPES or len(shape) > 2 or not _all(int, shape) or min(shape, default=0) < 0:
             raise ValueError("an array has an unknown type or shape")
-        stored = np.frombuffer(data, entry["type"], math.prod(entry["shape"]))
-        arrays[entry["name"]] = stored.astype(entry["type"][1:]).reshape(entry["shape"])
+        stored = np.frombuffer(data, entry["type"], math.prod(shape))
+        if max(shape, default=0) > max(stored.size, MAX_SPARSE_COLUMNS):
+            raise ValueError("an array with no items has too many rows")
+        arrays[entry["name"]] = stored.astype(entry["type"][1:]).reshape(shape)
         data = data[stored.nbytes :]
-    learner = LEARNERS[header["learner"]]
-    model = learner.model.restore(Schema.from_json(header["schema"]), State(header["values"], arrays))
+    learner, schema = LEARNERS[header["learner"]], Schema.from_json(header["schema"])
+    _check_schema(schema)
+    _check_options(header["options"])
+    json.dumps([header["values"], header["options"]], allow_nan=False)
+    if not (type(header["rows"]) is int and 0 < header["rows"] < 2**63):
+        raise ValueError("its count of rows is out of range")
+    model = learner.model.restore(schema, State(header["values"], arrays))
     if model.schema.multilabel != learner.multilabel:
         raise ValueError("its labels do not fit its learner")
-    return Fitted(params_from_json(learner.name, header["params"]), model, int(header["rows"]), dict(header["options"]))
+    return Fitted(params_from_json(learner.name, header["params"]), model, header["rows"], header["options"])
+
+
+def _all(kind: type, values: Any) -> bool:
+    return isinstance(values, list) and set(map(type, values)) <= {kind}
+
+
+def _distinct(kind: type, values: Any) -> bool:
+    return _all(kind, values) and len(set(values)) == len(values)
+
+
+def _check_schema(schema: Schema) -> None:
+    columns, classes, position = schema.columns, schema.classes, schema.target_position
+    listing = [column for column in columns if column.categories != []]
+    sound = {
+        "target": type(schema.target) is str and (position is None or type(position) is int),
+        "classes": _distinct(type(classes[0]), classes) and all(label == label for label in classes),
+        "columns": schema.features and _distinct(str, [column.name for column in columns]),
+        "categories": all(own.kind == Kind.CATEGORICAL and _distinct(str, own.categories) for own in listing),
+        "flags": _all(bool, [schema.named, schema.multilabel, *(column.wide_integer for column in columns)]),
+        "gap markers": _all(str, schema.conventions.missing),
+    }
+    if faulty := [what for what, holds in sound.items() if not holds]:
+        raise ValueError(f"its schema has unsound {faulty[0]}")
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    weights = options.get("class_weight")
+    shares = dict(weights).values() if isinstance(weights, list) else []
+    named = all(options.get(name) is None or _all(str, options[name]) for name in ("columns", "categorical"))
+    if not (
+        named and isinstance(weights, str | list | None) and _all(float, [*shares, options.get("mean_weight", 1.0)])
+    ):
+        raise ValueError("its options are unsound")
 
 
 def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
-    content = to_bytes(fitted)
+    parts = _parts(fitted)
     with replacing(path) as file:
-        file.write(content)
+        file.writelines(parts)
 
 
 def load(path: str | os.PathLike[str]) -> Fitted:
     try:
-        with Path(path).open("rb") as file:
+        with Path(path).open("rb", buffering=0) as file:
             # A foreign file, which may be huge, is refused on its first bytes.
             content = file.read(len(MAGIC))
-            content += file.read() if content == MAGIC else b""
+            if content == MAGIC and file.seekable():
+                file.seek(0)
+                content = file.readall()  # Joining would copy it.
+            elif MAGIC.startswith(content):
+                content += file.readall()
     except OSError as error:
         raise TallyError(f"Cannot read the model {os.fspath(path)}: {error.strerror}. Check the path.") from error
     return from_bytes(content, os.fspath(path))
