@@ -105,6 +105,14 @@ def test_outputs_never_replace_inputs_and_text_stays_text(evaluate):
     assert "no parameter of tree or c45" in evaluate("visits.csv", "--model", "tree,c45", "--alpha", 2, status=1).err
 
 
+def test_a_result_does_not_say_where_its_file_lies(tmp_path):
+    path = tmp_path / "codes.csv"
+    path.write_text("code,y\n" + "1,a\n2,b\n3,a\n4,b\nx,a\n" * 4)
+    found = tm.evaluate("tree", path, "y")
+    assert found.source == "codes.csv"
+    assert any("(codes.csv, line 6)" in notice for notice in found.notices)
+
+
 def test_other_estimators_are_refused_by_name():
     with pytest.raises(tm.TallyError, match="not a DecisionTreeClassifier"):
         tm.evaluate({"theirs": DecisionTreeClassifier()}, TABLE, "y")

@@ -42,7 +42,7 @@ MOST_COMPARISONS = 10**12
 FEWEST_SAMPLED_ROWS = 2_000
 COPIES_IN_A_TASK = 5
 """Of the data: all rows, the split's, and those as a learner holds them."""
-FEWEST_SHARED_CELLS = 2**20
+FEWEST_SHARED_CELLS = 2**18
 """Smaller fits are mostly Python, and threads would only wait for each other."""
 
 
@@ -209,7 +209,14 @@ class Job:
                 f"({counted(sum(unseen.values()), 'row')})."
             )
         models = self.records.results(self.positive)
-        facts = (self.data.rows, self.method, self.splits, self.request.options.seed, unseen, list(dict.fromkeys(said)))
+        if abs(models[-1].auc - 0.5) > 0.01:
+            notify(
+                f"The baseline's ROC AUC is {models[-1].auc:.3f} and not 0.5, as the splits differ in their classes' "
+                "shares and their scores are ranked together. The other models' ranking suffers a little too."
+            )
+        paths = [*self.table.paths, *(self.request.test[0].paths if self.request.test else ())]
+        shown = [_without_folders(notice, paths) for notice in dict.fromkeys(said)]
+        facts = (self.data.rows, self.method, self.splits, self.request.options.seed, unseen, shown)
         several = not isinstance(task, OneClass)
         return Evaluation(models, _names(self.table), task.target, task.classes, several, self.positive, *facts)
 
@@ -222,8 +229,14 @@ def _run_in_task(trial: Trial, splits: list[Split], threads: int, memory: int, i
     return trial.run_in_task(splits[index], cases, threads, memory)
 
 
+def _without_folders(notice: str, paths: list[str]) -> str:
+    """A report is sent to others, so it names files and not where they lie."""
+    for path in paths:
+        notice = notice.replace(path, os.path.basename(path))
+    return notice
+
+
 def _names(table: Table) -> str:
-    """Without their folders: a report is sent to others."""
     sources = table.reading["source"] if table.reading else []
     names = [os.path.basename(source.rstrip("/")) for source in sources]
     return ", ".join(names[:3] + ["..."] * (len(names) > 3))

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tallyml.data.batch import Labels
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model, Scores
-from tallyml.data.schema import Label
+from tallyml.data.schema import Label, Schema
 from tallyml.data.vocabulary import spell
 from tallyml.engines.base import Blocks
 from tallyml.evaluation.cases import Cases, Positions, Truth
 from tallyml.evaluation.tallies import Tally
 from tallyml.models.joins import Asked, join
+from tallyml.models.output import Columns, as_polars, columns_of, labels_of
 from tallyml.neighbors.model import KNNModel
 from tallyml.neighbors.voting import Voting
 
@@ -108,22 +110,14 @@ def _question(voting: Voting, encoder: Encoder, cases: Cases) -> Asked:
 
 def as_frame(name: str, split: int, classes: list[Label], outcome: Outcome) -> pl.DataFrame:
     """Rows for a file of scores: what `predict` would write, after where they come from and the true answer."""
-    import polars as pl
-
-    from tallyml.data.schema import Schema
-    from tallyml.models import prediction
-
     truth, scores = outcome.truth, outcome.scores
     assert truth is not None
     assert scores is not None
-    several = truth.answers.ndim == 2
+    several, first = truth.answers.ndim == 2, np.zeros(len(truth), np.int32)
     labels: list[Label] = classes if len(set(map(type, classes))) == 1 else [spell(label) for label in classes]
     schema = Schema([], "", labels, multilabel=several)
-    answers = Scores(truth.answers.toarray() if several else truth.answers, None)
-    front = pl.DataFrame({"row": truth.rows + 1}).select(model=pl.lit(name), split=pl.lit(split, pl.Int64), row="row")
-    front = front.with_columns(actual=prediction.as_frame(schema, prediction.Scored(answers, None, {}))["prediction"])
-    if truth.weights is not None:
-        front = front.with_columns(row_weight=truth.weights)
-    if truth.kept is not None:
-        front = front.with_columns(column.alias(column.name + "_" * (column.name in front)) for column in truth.kept)
-    return prediction.as_frame(schema, prediction.Scored(scores, front, {}))
+    front: Columns = {"model": Labels(first, [name]), "split": Labels(first, [split]), "row": truth.rows + 1}
+    front["actual"] = labels_of(schema, truth.answers.toarray() if several else truth.answers)
+    front |= {} if truth.weights is None else {"row_weight": truth.weights}
+    kept = {own.name + "_" * (own.name in front): own for own in ([] if truth.kept is None else truth.kept)}
+    return as_polars(columns_of(schema, scores), as_polars(front | kept))

@@ -34,10 +34,7 @@ def with_splits(tree: Tree, inner: NDArray[np.bool_]) -> Tree:
 
 def best_first(tree: Tree) -> Positions:
     """The inner nodes, each after its parent, by the entropy that their splits remove for each leaf that they add."""
-    weights = tree.counts / tree.unit
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    costs = -(weights * np.log(shares, out=np.zeros_like(shares), where=shares > 0)).sum(axis=1)
-    worth = (costs - np.bincount(tree.parent, costs[1:], len(tree))) / np.maximum(tree.n_children - 1, 1)
+    worth = tree.gains / np.maximum(tree.n_children - 1, 1)
     for level in tree.levels[1:]:
         worth[level] = np.minimum(worth[level], worth[tree.parent[level.start - 1 : level.stop - 1]])
     inner = np.flatnonzero(tree.n_children)
