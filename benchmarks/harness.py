@@ -30,12 +30,12 @@ class Run:
     def size(self, full: int) -> int:
         return max(full // 200, 2) if self.smoke else full
 
-    def time(self, work, warm=False):
+    def time(self, work, warm=False, seconds=30):
         """The median time, and the last result. With `warm`, a first run loads compiled code and is not counted."""
         if warm:
             work()
         times = []
-        while len(times) < self.repeats and (len(times) < 1 or sum(times) < 30):
+        while len(times) < self.repeats and (len(times) < 1 or sum(times) < seconds):
             result = None
             started = time.perf_counter()
             result = work()
@@ -59,15 +59,24 @@ def command(*arguments, **environment):
     return done
 
 
-def main(description: str) -> None:
+def parser_for(description: str, cases) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all")
-    parser.add_argument("--data", type=Path, help="the folder of public data sets; without it, those cases are skipped")
-    parser.add_argument("--repeats", type=int, default=5, help="runs of each side; a slow one stops after 30 seconds")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; default: all")
+    parser.add_argument("--repeats", type=int, default=5, help="runs of each side; a slow one stops sooner")
     parser.add_argument("--smoke", action="store_true", help="tiny inputs, only to see that it runs")
-    arguments = parser.parse_args()
+    return parser
+
+
+def run_of(arguments: argparse.Namespace, data: Path | None = None) -> Run:
     warnings.simplefilter("ignore")
-    run = Run(arguments.data, 1 if arguments.smoke else arguments.repeats, arguments.smoke)
+    return Run(data, 1 if arguments.smoke else arguments.repeats, arguments.smoke)
+
+
+def main(description: str) -> None:
+    parser = parser_for(description, CASES)
+    parser.add_argument("--data", type=Path, help="the folder of public data sets; without it, those cases are skipped")
+    arguments = parser.parse_args()
+    run = run_of(arguments, arguments.data)
     print("| work | tallyml, s | peers, s | ratio | target | |\n|---|---|---|---|---|---|")
     for name in arguments.cases or list(CASES):  # A case may import another benchmark.
         CASES[name](run)
