@@ -50,7 +50,9 @@ def hard_rows(random, count, width, kind):
 
 
 @pytest.mark.parametrize("kind", ["plain", "ties", "offset", "near ties", "outliers", "mixed"])
-@pytest.mark.parametrize(("count", "width", "form"), [(333, 19, np.array), (4000, 5, np.array), (200, 7, csr_array)])
+@pytest.mark.parametrize(
+    ("count", "width", "form"), [(333, 19, np.array), (150, 45, np.array), (4000, 5, np.array), (200, 7, csr_array)]
+)
 @pytest.mark.parametrize(("metric", "scale"), [("euclidean", None), ("euclidean", "range"), ("manhattan", None)])
 def test_neighbours_and_votes_are_the_naive_ones(kind, count, width, form, metric, scale):
     random = np.random.default_rng([count, len(kind)])

@@ -14,6 +14,7 @@ In a kernel, an array field takes one non-negative index, with no bounds check, 
 Kernels may assign scalar fields. Fields that are not given are zero.
 """
 
+from ctypes import c_ssize_t
 from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -32,6 +33,7 @@ F32 = Annotated[NDArray[Any], np.float32]
 F64 = Annotated[NDArray[Any], np.float64]
 
 WORD = ir.IntType(64)
+HEADER_BYTES = object.__basicsize__
 
 
 class StructType(types.Type):  # type: ignore[misc]
@@ -42,6 +44,7 @@ class StructType(types.Type):  # type: ignore[misc]
 
 class Struct:
     _numba_type_: ClassVar[StructType]
+    array_fields: ClassVar[list[str]]
 
     def __init_subclass__(cls) -> None:
         fields: dict[str, Any] = {}
@@ -50,6 +53,7 @@ class Struct:
                 field = _Field(name, len(fields), hint)
                 fields[name] = field.numba_type
                 setattr(cls, name, field)
+        cls.array_fields = [name for name, kind in fields.items() if isinstance(kind, types.CPointer)]
         # Numba takes two types of one name to be the same.
         cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__qualname__}", fields)
 
@@ -66,16 +70,19 @@ class Struct:
 
     def enlarge(self, size: int, *names: str) -> None:
         """Give array fields room for at least `size` items, keeping those that they hold."""
+        held, words, fields = self._held, self._words, vars(type(self))
         for name in names:
-            old = getattr(self, name)
-            if len(old) < size:
-                new = np.empty(size, old.dtype)
-                new[: len(old)] = old
-                setattr(self, name, new)
+            old = held.get(name)
+            if old is None or len(old) < size:
+                held[name] = new = np.empty(size, fields[name].dtype)
+                words[fields[name].index] = address_of(new)
+                if old is not None:
+                    new[: len(old)] = old
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    """As PyArray_DATA finds it, right after the object's header. A small fit asks too often for NumPy's slower ways."""
+    return c_ssize_t.from_address(id(array) + HEADER_BYTES).value
 
 
 class _Field:
@@ -83,9 +90,9 @@ class _Field:
 
     def __init__(self, name: str, index: int, hint: Any) -> None:
         self.name, self.index, self.hint = name, index, hint
-        self.dtype = get_args(hint)[1] if get_origin(hint) is Annotated else None
-        if self.dtype:
-            self.numba_type = types.CPointer(from_dtype(np.dtype(self.dtype)))
+        self.dtype = np.dtype(get_args(hint)[1]) if get_origin(hint) is Annotated else None
+        if self.dtype is not None:
+            self.numba_type = types.CPointer(from_dtype(self.dtype))
         else:
             self.numba_type = {int: types.int64, float: types.float64}.get(hint) or hint._numba_type_
 
@@ -97,15 +104,16 @@ class _Field:
         if self.hint is float:
             return struct._words.view(np.float64).item(self.index)
         held = struct._held.get(self.name)
-        return np.empty(0, self.dtype) if held is None and self.dtype else held
+        return np.empty(0, self.dtype) if held is None and self.dtype is not None else held
 
     def __set__(self, struct: Any, value: Any) -> None:
         if self.hint is int:
             struct._words[self.index] = value
         elif self.hint is float:
             struct._words.view(np.float64)[self.index] = value
-        elif self.dtype:
-            struct._held[self.name] = flat = np.ascontiguousarray(value, self.dtype).reshape(-1)
+        elif self.dtype is not None:
+            flat = np.ascontiguousarray(value, self.dtype)
+            struct._held[self.name] = flat = flat if flat.ndim == 1 else flat.reshape(-1)
             struct._words[self.index] = address_of(flat)
         elif value is not None:
             struct._held[self.name] = value

@@ -38,13 +38,13 @@ def fit(learner: NaiveBayes, data: Dataset) -> BayesModel:
 
 def _distributions(learner: NaiveBayes, data: Dataset) -> NDArray[np.int8]:
     features, given = data.schema.features, learner.distributions
-    categorical = np.array([column.kind == Kind.CATEGORICAL for column in features])
+    categorical = features.of_kind(Kind.CATEGORICAL)
     chosen = np.where(data.word_counts, MULTINOMIAL, GAUSSIAN).astype(np.int8)
     if isinstance(given, str):
-        chosen[[column.kind == Kind.NUMERIC for column in features]] = DISTRIBUTIONS.index(given)
+        chosen[features.of_kind(Kind.NUMERIC)] = DISTRIBUTIONS.index(given)
     chosen[categorical] = CATEGORICAL
     if isinstance(given, dict):
-        names = find_names([column.name for column in data.schema.columns], given)
+        names = find_names(data.schema.names, given)
         by_name = dict(zip(names, given.values(), strict=True))
         for index, column in enumerate(features):
             if wanted := by_name.get(column.name):

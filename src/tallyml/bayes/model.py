@@ -184,8 +184,8 @@ class BayesModel(Model):
     @classmethod
     def restore(cls, schema: Schema, state: State) -> Self:
         distributions, alpha = state.arrays["distributions"], float(state.values["alpha"])
-        categorical = [column.kind == Kind.CATEGORICAL for column in schema.features]
-        if (distributions == CATEGORICAL).tolist() != categorical or not np.isin(distributions, range(3)).all():
+        categorical = schema.features.of_kind(Kind.CATEGORICAL)
+        if not np.array_equal(distributions == CATEGORICAL, categorical) or not np.isin(distributions, range(3)).all():
             raise ValueError("its distributions do not fit its columns")
         plan, n = Plan(schema, distributions.astype(np.int8)), len(schema.classes)
         shapes = dict.fromkeys(Moments._fields, (n, len(plan.gaussian))) | {

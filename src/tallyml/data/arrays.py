@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.data.batch import GAP, Cells, Dates, Labels, Numbers, check_range, narrowest_integer, unusable
+from tallyml.data.views import TYPES
 
-PLAIN_TYPES = {np.dtype(name) for name in ("f4", "f8", "i1", "u1", "i2", "i4", "i8")}
+PLAIN_TYPES = set(TYPES)
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -36,10 +37,20 @@ def as_array(values: Any) -> NDArray[Any]:
     return np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
 
 
+def as_series(values: Any) -> Any:
+    """pandas' other kinds of column as a series. Through NumPy, whole numbers with a gap would become floats."""
+    pandas = sys.modules.get("pandas")
+    other = pandas and isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray) and values.ndim == 1
+    return pandas.Series(values) if pandas and other else values
+
+
 def sliceable(values: Any, name: str) -> Any:
     """A column as a NumPy array of plain numbers where that is free, else as an Arrow array."""
-    from_pandas = is_instance(values, "pandas", "Series")
-    if not isinstance(getattr(values, "dtype", None), np.dtype) and hasattr(values, "__arrow_c_stream__"):
+    values = as_series(values)
+    from_pandas, typed = is_instance(values, "pandas", "Series"), isinstance(getattr(values, "dtype", None), np.dtype)
+    if from_pandas and typed:
+        values = values.values  # NumPy's own conversion asks pandas for attributes that are slow to miss.
+    elif not typed and hasattr(values, "__arrow_c_stream__"):
         import pyarrow as pa
 
         try:
@@ -101,12 +112,13 @@ def cells_of_array(column: Any, name: str) -> Cells:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     kind, test = column.type, pa.types
-    if test.is_string(kind) or test.is_large_string(kind) or test.is_string_view(kind) or test.is_boolean(kind):
+    if _is_text(kind) or test.is_boolean(kind):
         column = column.dictionary_encode()
     if test.is_dictionary(column.type):
-        values = [
-            value if isinstance(value, str | int | float) else str(value) for value in column.dictionary.to_pylist()
-        ]
+        if _is_text(column.dictionary.type):
+            values = column.dictionary.to_numpy(False).tolist()  # Many times faster than `to_pylist`.
+        else:
+            values = [own if isinstance(own, int | float) else str(own) for own in column.dictionary.to_pylist()]
         codes = column.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         return _distinct(codes, values, column.dictionary.is_null(nan_is_null=True), kind == column.type)
     if test.is_decimal(kind) and kind.scale:
@@ -126,6 +138,10 @@ def cells_of_array(column: Any, name: str) -> Cells:
         ticks = column.view(pa.int64() if kind.bit_width == 64 else pa.int32()).to_numpy(False)
         return Numbers(ticks / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit])
     raise unusable(name, kind)
+
+
+def _is_text(kind: Any) -> bool:
+    return str(kind) in ("string", "large_string", "string_view")
 
 
 def _distinct(codes: NDArray[Any], values: list[Any], gaps: Any, given: bool) -> Labels:

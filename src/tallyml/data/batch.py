@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 GAP = np.iinfo(np.int64).min
 """A gap among int64 values, as NaN is among floats."""
+MISSING, UNSEEN = -1, -2
+"""Among a block's codes: a gap, and a value that is none of the categories."""
 FEWEST_COMPILED_ROWS = 2**14
 """For fewer, loading a kernel costs more than it saves."""
 FLOAT_EXACT = 2**53

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tallyml.data.views import MatrixColumns, PackedColumns
 
 
 class Domain(IntEnum):
@@ -23,36 +24,11 @@ class Domain(IntEnum):
     """As positions among the categories, or `MISSING`, or `UNSEEN`."""
 
 
-class PackedColumns(list[NDArray[Any]]):
-    """Columns that lie row by row in one array of bytes, and so travel and join as one, however many they are."""
-
-    def __init__(self, records: NDArray[np.uint8], types: str) -> None:
-        """`types` has NumPy's letter for each column, or "-" for a blank one, which takes no room."""
-        self.records, self.types = records, types
-        self.sizes, self.offsets = record_layout(types)
-        rows, stride = records.shape
-        blank = np.broadcast_to(np.int8(0), rows)
-        super().__init__(
-            blank if kind == "-" else np.ndarray(rows, kind, records, offset if rows else 0, (stride,))
-            for kind, offset in zip(types, self.offsets.tolist(), strict=False)
-        )
-
-    def __reduce__(self) -> Any:
-        return PackedColumns, (self.records, self.types)
-
-
-@lru_cache(maxsize=16)
-def record_layout(types: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each column's size, and its offset in a row; last, the row's length."""
-    sizes = np.array([0 if kind == "-" else np.dtype(kind).itemsize for kind in types], np.int64)
-    return sizes, np.concatenate([[0], np.cumsum(sizes)])
-
-
 @dataclass
 class Block:
     rows: int
     domains: NDArray[np.uint8]
-    columns: list[NDArray[Any]]
+    columns: Sequence[NDArray[Any]]
     """One array a feature, with any stride, often a view of the caller's data. Empty if `sparse` is set."""
     sparse: Any = None
     """A SciPy CSR array of floats with sorted indices, one column a feature. Every gap is NaN."""
@@ -67,7 +43,8 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        arrays = [*self.columns, self.labels, self.weights]
+        as_one = isinstance(self.columns, MatrixColumns | PackedColumns)
+        arrays: list[Any] = [*([self.columns] if as_one else self.columns), self.labels, self.weights]
         entries = sum(matrix.nnz for matrix in (self.sparse, self.marks) if matrix is not None)
         return int(sum(a.nbytes for a in arrays if a is not None) + 12 * entries)
 
@@ -88,19 +65,24 @@ def stacked(matrices: Sequence[Any]) -> Any:
 
 def spread(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:
     """The positions in the ranges that have these starts and sizes, end to end."""
-    ends = np.cumsum(sizes, dtype=np.int64)
-    return np.repeat(starts + sizes - ends, sizes) + np.arange(ends[-1] if len(ends) else 0)  # type: ignore[no-any-return]
+    ends = sizes.cumsum(dtype=np.int64)
+    return (starts + sizes - ends).repeat(sizes) + np.arange(ends[-1] if len(ends) else 0)  # type: ignore[no-any-return]
 
 
 def only_columns(block: Block, columns: Sequence[int] | NDArray[np.int64]) -> Block:
     if block.sparse is not None:
         return replace(block, domains=block.domains[columns], sparse=block.sparse[:, columns])
+    if isinstance(block.columns, MatrixColumns):
+        return replace(block, domains=block.domains[columns], columns=block.columns.take(np.asarray(columns, np.int64)))
     return replace(block, domains=block.domains[columns], columns=[block.columns[index] for index in columns])
 
 
-def _joined_columns(parts: list[Any]) -> list[NDArray[Any]]:
-    if all(isinstance(part, PackedColumns) and part.types == parts[0].types for part in parts):
-        return PackedColumns(np.concatenate([part.records for part in parts]), parts[0].types)
+def _joined_columns(parts: list[Any]) -> Sequence[NDArray[Any]]:
+    first = parts[0]
+    if all(isinstance(part, PackedColumns) and np.array_equal(part.storage, first.storage) for part in parts):
+        return PackedColumns(np.concatenate([part.records for part in parts]), first.storage)
+    if all(isinstance(part, MatrixColumns) and part.whole for part in parts):
+        return MatrixColumns(np.concatenate([part.matrix for part in parts]), first.positions, {})
     return [joined(own) for own in zip(*parts, strict=True)]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,9 @@ from tallyml.base.text import counted
 from tallyml.data import inference
 from tallyml.data.batch import Batch
 from tallyml.data.block import Block
+from tallyml.data.columns import Columns
 from tallyml.data.encoding import Encoder
+from tallyml.data.names import ABSENT, Names
 from tallyml.data.profile import Profile
 from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, Usable, rows_of
@@ -36,6 +39,8 @@ class Roles:
     categorical: Sequence[str] = ()
     weight: str | None = None
     class_weight: ClassWeight = None
+    unlabelled: str = ""
+    """What the notice says of rows without a target, if not the usual."""
 
 
 @dataclass
@@ -71,6 +76,8 @@ class Dataset:
     unlabelled: Blocks[Block]
     unlabelled_rows: int
     """The rows that have no class, and so are not in `blocks`."""
+    left_out_rows: int
+    """Those, and the rows of weight zero."""
 
     def in_fixed_point(self) -> Dataset:
         """The same rows, with weights fine enough to be cut into pieces."""
@@ -84,8 +91,8 @@ def _weighed_in(unit: int, block: Block) -> Block:
     return replace(block, weights=np.full(block.rows, unit) if block.weights is None else block.weights * unit)
 
 
-def _unlabelled(usable: Usable, encoder: Encoder, batch: Batch) -> Block:
-    return encoder(rows_of(batch, np.flatnonzero(usable.unlabelled(batch))))
+def _unlabelled(usable: Usable, features: Columns, batch: Batch) -> Block:
+    return Encoder(features, features.names, usable.layout)(rows_of(batch, np.flatnonzero(usable.unlabelled(batch))))
 
 
 def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
@@ -99,15 +106,15 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
     _require_rows(profile, target)
     classes = inference.infer_classes(target, profile, table, target in survey.categorical)
     schema = Schema(
-        [finding.column for finding in survey.findings],
+        survey.columns,
         target,
         classes,
         table.named,
-        table.names.index(target),
+        Names.of(table.names).position(target),
         survey.conventions,
     )
-    _report_left_out(survey, target)
-    features = [finding for finding in survey.findings if not finding.left_out]
+    _report_left_out(survey, roles.unlabelled or f"no value for the target {target!r}")
+    features = schema.features
     if not features:
         raise TallyError(
             "No column is left to learn from: each is the target, empty, an identifier or ignored. "
@@ -123,17 +130,17 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
     weighted = [weight * factor for weight, factor in zip(sums, factors, strict=True)]
     scale = weighting.total / sum(weighted)
 
-    storage = [finding.storage for finding in features]
-    encoder = Encoder(schema.features, [column.name for column in schema.features], usable.layout, storage)
+    matrix, positions = profile.matrix, usable.layout.matrix_names.positions(features.names)
+    has_gaps, storage = _gaps_and_storage(survey, positions)
+    encoder = Encoder(features, features.names, usable.layout, storage)
     places = sorted(profile.rows)
     starts = dict(zip(places, accumulate((profile.rows[place] for place in places), initial=0), strict=False))
-    matrix = profile.matrix
-    sparse = bool(matrix and matrix.sparse) and not any(column.wide_integer for column in schema.features)
-    cells = max(1, matrix.entries / survey.rows) if matrix and sparse else len(storage)
+    sparse = bool(matrix and matrix.sparse) and not features.wide_integer.any()
+    cells = max(1, matrix.entries / survey.rows) if matrix and sparse else len(features)
+    sizes = [dtype.itemsize * (len(features) + 1 - len(storage) if at is None else 1) for at, dtype in storage.items()]
     word_counts = np.zeros(len(features), bool)
     if matrix and matrix.sparse:
-        positions = np.array([usable.layout.position.get(column.name, -1) for column in schema.features])
-        word_counts = (positions >= 0) & ~matrix.negative[positions[positions >= 0]].any()
+        word_counts = (positions != ABSENT) & ~matrix.negative[positions[positions != ABSENT]].any()
     encode = TrainingEncoder(usable, encoder, vocabulary, weighting, starts)
     return Dataset(
         schema=schema,
@@ -143,21 +150,35 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         rows=survey.rows,
         sparse=sparse,
         cells_a_row=cells,
-        bytes_a_row=12 + (12 * cells if sparse else sum(np.dtype(dtype).itemsize for dtype in storage)),
+        bytes_a_row=12 + (12 * cells if sparse else sum(sizes)),
         unit=weighting.unit,
         class_weights=np.array([float(weight * scale) for weight in weighted]),
-        unlabelled=survey.batches.map(
-            partial(_unlabelled, usable, Encoder(schema.features, encoder.names, usable.layout))
-        ),
+        unlabelled=survey.batches.map(partial(_unlabelled, usable, features)),
         unlabelled_rows=profile.unlabelled,
+        left_out_rows=profile.input_rows - survey.rows,
         evidence=weighting.evidence(sums, squares),
         mean_weight=float(sum(sums) / Fraction(weighting.total)),
-        has_gaps=np.array([bool(finding.missing) for finding in features]),
+        has_gaps=has_gaps,
         table=table,
         roles=roles,
         row_weights=not profile.whole_weights or sum(sums) != survey.rows,
         word_counts=word_counts,
     )
+
+
+def _gaps_and_storage(
+    survey: Survey, positions: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], dict[int | None, np.dtype[Any]]]:
+    """By feature, whether it has gaps; and the types for an `Encoder`. `positions` are the features' in the matrix."""
+    matrix, left_out = survey.profile.matrix, 0
+    has_gaps = matrix.missing[positions] > 0 if matrix else np.zeros(len(positions), bool)
+    storage: dict[int | None, np.dtype[Any]] = {None: matrix.dtype if matrix else np.dtype(np.float64)}
+    for at, finding in survey.found.items():
+        if finding.storage is None:
+            left_out += 1
+        else:
+            has_gaps[at - left_out], storage[at - left_out] = bool(finding.missing), finding.storage
+    return has_gaps, storage
 
 
 @dataclass
@@ -181,9 +202,9 @@ class TrainingEncoder:
         return block
 
 
-def _report_left_out(survey: Survey, target: str) -> None:
+def _report_left_out(survey: Survey, unlabelled: str) -> None:
     if count := survey.profile.unlabelled:
-        notify(f"Left out {counted(count, 'row')} with no value for the target {target!r}.")
+        notify(f"Left out {counted(count, 'row')} with {unlabelled}.")
     for reason, what in [
         (inference.ALL_GAPS, "Left out for having no values: {}."),
         (
@@ -191,7 +212,7 @@ def _report_left_out(survey: Survey, target: str) -> None:
             "Left out as identifiers: {}. To keep one, name it in columns or categorical.",
         ),
     ]:
-        if names := [finding.column.name for finding in survey.findings if finding.left_out == reason]:
+        if names := [finding.column.name for finding in survey.found.values() if finding.left_out == reason]:
             notify(what.format(listed(names, 20)))
 
 

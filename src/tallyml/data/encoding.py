@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,12 @@ from tallyml.data.batch import (
     narrowest_integer,
 )
 from tallyml.data.block import Block, Domain
+from tallyml.data.columns import Columns
+from tallyml.data.names import ABSENT, Names
 from tallyml.data.numbers import infinite
 from tallyml.data.schema import Column
 from tallyml.data.selection import Layout
+from tallyml.data.views import MatrixColumns
 from tallyml.data.vocabulary import MISSING, NUMBER, UNSEEN, Vocabulary, spell
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?")
@@ -37,25 +41,63 @@ class Encoder:
         columns: Sequence[Column],
         names: Sequence[str],
         layout: Layout,
-        storage: Sequence[np.dtype[Any] | None] | None = None,
+        storage: Mapping[int | None, np.dtype[Any]] | None = None,
         missing: Sequence[str] = (),
         measuring: bool = False,
     ) -> None:
-        """`names` are the table's for the `columns`. With `storage`, all blocks use the same types.
+        """`names` are the table's for the `columns`. With `storage`, all blocks use the same types: it has them
+        by column, and under None that of the matrix.
 
         The values in `missing` become gaps. A value that its column's type cannot hold is rounded up, which suits a
         model that compares; for one that is `measuring` it is rounded to the nearest, or refused if out of range.
         """
         self.missing, self.measuring = missing, measuring
-        self.columns, self.names, self.layout, self.storage = columns, names, layout, storage
-        self.vocabularies = {i: Vocabulary(c.categories) for i, c in enumerate(columns) if c.kind == Kind.CATEGORICAL}
-        self.domains = np.array([column.wide_integer for column in columns], np.uint8)
-        self.domains[list(self.vocabularies)] = Domain.CODE
+        self.columns, self.names, self.layout, self.storage = (
+            Columns.of(columns),
+            Names.of(names),
+            layout,
+            storage or {},
+        )
+        special = self.columns.special
+        self.vocabularies = {i: Vocabulary(c.categories) for i, c in special.items() if c.kind == Kind.CATEGORICAL}
+        self.domains = self.columns.wide_integer.astype(np.uint8)
+        if self.vocabularies:
+            self.domains[list(self.vocabularies)] = Domain.CODE
+        self._positions = layout.matrix_names.positions(self.names)
+        # The others are plain columns of the matrix, and are handled all at once.
+        apart = {
+            *special,
+            *(self._positions == ABSENT).nonzero()[0].tolist(),
+            *map(self.names.position, layout.declared),
+        }
+        self._apart = sorted(apart - {ABSENT})
+
+    @property
+    def wanted(self) -> dict[str, Kind]:
+        """What a table must be scanned for."""
+        first_plain = next((i for i, index in enumerate(self._apart) if i != index), len(self._apart))
+        indices = sorted({*self._apart, first_plain} - {len(self.columns)})
+        return {self.names[index]: self.columns[index].kind for index in indices}
 
     def __call__(self, batch: Batch) -> Block:
-        if batch.matrix is None or isinstance(batch.matrix, np.ndarray) or Domain.WIDE_INTEGER in self.domains:
+        matrix = batch.matrix
+        if isinstance(matrix, np.ndarray) and self._serves(matrix):
+            others = {index: self._dense(batch, index) for index in self._apart}
+            return Block(batch.rows, self.domains, MatrixColumns(matrix, self._positions, others))
+        if matrix is None or isinstance(matrix, np.ndarray) or self.columns.wide_integer.any():
             return Block(batch.rows, self.domains, [self._dense(batch, index) for index in range(len(self.columns))])
         return Block(batch.rows, self.domains, [], self._sparse(batch))
+
+    def _serves(self, matrix: NDArray[Any]) -> bool:
+        """Whether a dense matrix holds its plain columns just as the block must."""
+        if self.missing or len(self._apart) == len(self.columns):
+            return False
+        if self.storage:
+            return bool(matrix.dtype == self.storage[None])
+        if matrix.dtype != np.int64:
+            return True
+        worth_a_look = 4 * len(self.columns) > matrix.shape[1]
+        return worth_a_look and max(-int(matrix.min(initial=0)), int(matrix.max(initial=0))) <= FLOAT_EXACT
 
     def unseen(self, block: Block) -> dict[str, int]:
         """How many values of each categorical column are not among its categories."""
@@ -75,7 +117,7 @@ class Encoder:
         if self.measuring:
             cells = _nearest(cells, column)
         values = _dates(cells, column) if column.kind == Kind.DATE else _numbers(cells, column).values
-        storage = self.storage[index] if self.storage else None
+        storage = self.storage.get(index, self.storage.get(None))
         if column.wide_integer or column.kind == Kind.DATE:
             return _as_integers(values) if column.wide_integer else _as_floats(values)
         if values.dtype == np.int64 and (storage is None or storage.kind == "f"):
@@ -89,19 +131,21 @@ class Encoder:
         declared = [spell(value) for value in self.layout.declared.get(name, ())]
         if set(declared) & set(self.missing):
             return False
-        return name in self.layout.position and column.kind != Kind.DATE and declared == column.categories
+        return name in self.layout.matrix_names and column.kind != Kind.DATE and declared == column.categories
+
+    @cached_property
+    def _moved(self) -> NDArray[np.int64]:
+        return np.array([index for index in self._apart if not self._in_place(index)], np.int64)
 
     def _sparse(self, batch: Batch) -> Any:
         from scipy.sparse import csr_array, hstack
 
-        if not hasattr(self, "_moved"):
-            self._moved = np.array([not self._in_place(index) for index in range(len(self.columns))], bool)
-        staying, moved = np.flatnonzero(~self._moved), np.flatnonzero(self._moved)
-        positions = [self.layout.position[self.names[index]] for index in staying.tolist()]
-        matrix = batch.matrix
-        if positions != list(range(matrix.shape[1])):
+        matrix, moved = batch.matrix, self._moved
+        positions = np.delete(self._positions, moved) if len(moved) else self._positions
+        if len(positions) != matrix.shape[1] or (positions[1:] <= positions[:-1]).any():
             matrix = matrix[:, positions]
         if len(moved):
+            staying = np.delete(np.arange(len(self.columns)), moved)
             parts = [matrix]
             for index in moved.tolist():
                 values = self._dense(batch, index).astype(np.float64)

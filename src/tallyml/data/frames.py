@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.arrays import PLAIN_TYPES, as_array, cells_of_array, is_instance, sliceable
 from tallyml.data.batch import FEWEST_COMPILED_ROWS, FLOAT_EXACT, Batch, Kind
-from tallyml.data.table import Table, numbered_names
+from tallyml.data.names import Names
+from tallyml.data.pandas_frames import split_frame
+from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 
 FEWEST_SHARED_ROWS = 2**14
@@ -23,7 +25,7 @@ FEWEST_SHARED_ROWS = 2**14
 @dataclass(kw_only=True, eq=False)
 class MemoryTable(Table):
     rows: int
-    columns: dict[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
     """As the caller gave them: a column is converted only once it is wanted."""
     matrix: Any = None
     weights: NDArray[np.float64] | None = None
@@ -56,8 +58,15 @@ class MemoryTable(Table):
         matrix = self.matrix
         if not (isinstance(matrix, np.ndarray) and matrix.dtype.kind == "i" and matrix.flags.c_contiguous):
             return False
-        codes = sum(wanted.get(name) == Kind.CATEGORICAL for name in self.matrix_names)
-        return self.rows >= FEWEST_COMPILED_ROWS and codes == len(self.matrix_names) > 1
+        codes = (wanted.get(name) == Kind.CATEGORICAL for name in self.matrix_names)
+        return self.rows >= FEWEST_COMPILED_ROWS and len(self.matrix_names) > 1 and all(codes)
+
+    def with_column(self, name: str, values: Any) -> tuple[MemoryTable, str]:
+        """The table with one more column, and its name: the one given, with underscores if that is taken."""
+        while name in self.names:
+            name += "_"
+        columns = ChainMap({name: values}, self.columns)  # type: ignore[arg-type]
+        return replace(self, names=Names.of(self.names).plus(name), columns=columns), name
 
 
 def _by_columns(batch: Batch) -> Batch:
@@ -100,8 +109,13 @@ def table_of(data: Any) -> MemoryTable:
     if is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
     if is_instance(data, "pandas", "DataFrame"):
-        named = list(data.columns) != list(range(data.shape[1]))
-        return _frame_table(list(data.columns) if named else None, [series for _, series in data.items()], len(data))
+        labels = data.columns.tolist()
+        named = labels != list(range(len(labels)))
+        names = _checked_names(labels) if named else Names(numbered=len(labels))
+        columns, matrix, in_matrix = split_frame(data, names)
+        return MemoryTable(
+            names=names, named=named, rows=len(data), columns=columns, matrix=matrix, matrix_names=in_matrix
+        )
     if is_instance(data, "polars", "DataFrame"):
         return _frame_table(data.columns, data.get_columns(), len(data))
     if isinstance(data, Mapping):
@@ -118,23 +132,27 @@ def table_of(data: Any) -> MemoryTable:
     return _array_table(as_array(data))
 
 
-def _frame_table(given: list[Any] | None, columns: list[Any], rows: int) -> MemoryTable:
-    names = numbered_names(len(columns)) if given is None else [str(name) for name in given]
+def _checked_names(labels: list[Any]) -> Names:
+    names = list(map(str, labels))
     if len(set(names)) < len(names):
         repeated = (name for name, count in Counter(names).items() if count > 1)
         raise TallyError(f"More than one column is named {listed(repeated)}. Rename them.")
-    return MemoryTable(names=names, named=given is not None, rows=rows, columns=dict(zip(names, columns, strict=True)))
+    return Names(names)
+
+
+def _frame_table(labels: list[Any], columns: list[Any], rows: int) -> MemoryTable:
+    names = _checked_names(labels)
+    return MemoryTable(names=names, rows=rows, columns=dict(zip(names, columns, strict=True)))
 
 
 def _array_table(array: NDArray[Any]) -> MemoryTable:
     if array.dtype.names and array.ndim == 1:
-        names = list(array.dtype.names)
-        return MemoryTable(names=names, rows=len(array), columns={name: array[name] for name in names})
+        return _frame_table(list(array.dtype.names), [array[name] for name in array.dtype.names], len(array))
     _require_two_dimensions(array)
-    names = numbered_names(array.shape[1])
+    names = Names(numbered=array.shape[1])
     table = MemoryTable(names=names, named=False, inferred=False, rows=len(array))
     if array.dtype in PLAIN_TYPES:
-        table.matrix, table.matrix_names = array, list(names)
+        table.matrix, table.matrix_names = array, names
     else:
         table.columns = dict(zip(names, array.T, strict=True))
     return table
@@ -155,10 +173,10 @@ def _sparse_table(data: Any) -> MemoryTable:
             "The sparse matrix holds integers past 2^53. Pass it as a dense array, which keeps them exact."
         )
     matrix = matrix.astype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64, copy=False)
-    names = numbered_names(matrix.shape[1])
+    names = Names(numbered=matrix.shape[1])
     return MemoryTable(
         names=names,
-        matrix_names=list(names),
+        matrix_names=names,
         named=False,
         inferred=False,
         rows=matrix.shape[0],

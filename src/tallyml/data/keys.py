@@ -5,6 +5,7 @@ has the bits of its float64, mirrored where it is negative. So one compiled kern
 float64 and integer columns in any mix, with no copy and no rounding. Zero's key is 0 and a gap's is `GAP`.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,15 +16,15 @@ from tallyml.base import intrinsics as memory
 from tallyml.base.intrinsics import bits_of, float_of
 from tallyml.base.jit import inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct, address_of
-from tallyml.data.batch import GAP
-from tallyml.data.block import Block, Domain, PackedColumns, record_layout
-from tallyml.data.vocabulary import MISSING
+from tallyml.data.batch import GAP, MISSING
+from tallyml.data.block import Block, Domain
+from tallyml.data.views import BLANK, SIZES, STORAGE, MatrixColumns, PackedColumns
 
 HIGHEST = np.iinfo(np.int64).max
 LOWEST = GAP + 1
 FLOAT32, FLOAT64, INT8, UINT8, INT16, INT32, INT64, WIDE = range(8)
-STORAGE = {np.dtype(name): code for code, name in enumerate(["f4", "f8", "i1", "u1", "i2", "i4", "i8"])}
-LETTERS = np.array([*(dtype.char for dtype in STORAGE), np.dtype("i8").char, "-"], "S1")
+"""The storages of `views.py`, and int64 that is read as it is."""
+ZERO = np.zeros(1, np.int8)
 TILE = 256
 
 
@@ -46,12 +47,29 @@ def values_of(block: Block) -> Values:
     if block.sparse is not None:
         arrays, domains = [block.sparse.data], np.array([Domain.NUMBER])
         values.sparse, values.row_start, values.entry_column = 1, block.sparse.indptr, block.sparse.indices
-    values.address = np.array([address_of(array) for array in arrays], np.int64)
-    values.stride = np.array([array.strides[0] for array in arrays], np.int64)
-    values.storage = np.where(domains == Domain.WIDE_INTEGER, WIDE, [STORAGE[array.dtype] for array in arrays])
+    values.address, values.stride, storage = _located(arrays)
+    values.storage = np.where(domains == Domain.WIDE_INTEGER, WIDE, storage)
     values.gap = np.where(domains == Domain.CODE, MISSING, GAP)
     values._held["arrays"] = arrays
     return values
+
+
+def _located(columns: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
+    """Three rows: each column's address, stride and storage."""
+    table = np.empty((3, len(columns)), np.int64)
+    if isinstance(columns, PackedColumns):
+        records = columns.records
+        table[0], table[1], table[2] = address_of(records) + columns.offsets, records.shape[1], columns.storage
+        table.T[columns.storage == BLANK] = address_of(ZERO), 0, INT8
+    elif isinstance(columns, MatrixColumns):
+        matrix = columns.matrix
+        table[0] = address_of(matrix) + columns.positions * matrix.strides[1]
+        table[1], table[2] = matrix.strides[0], STORAGE[matrix.dtype]
+        if columns.others:
+            table[:, list(columns.others)] = _located(list(columns.others.values()))
+    elif columns:
+        table.T[:] = [(address_of(array), array.strides[0], STORAGE[array.dtype]) for array in columns]
+    return table
 
 
 def keys_of(numbers: NDArray[Any]) -> NDArray[np.int64]:
@@ -161,9 +179,11 @@ def take(
         taken.sparse = block.sparse[rows]
         return taken
     values = values or values_of(block)
-    types = LETTERS[values.storage if needed is None else np.where(needed, values.storage, -1)].tobytes().decode()
-    sizes, offsets = record_layout(types)
-    records = np.empty((len(rows), offsets[-1]), np.uint8)
-    _copy_rows(values, np.array(rows, np.int32), sizes, address_of(records), offsets[-1])
-    taken.columns = PackedColumns(records, types)
+    storage = np.minimum(values.storage, INT64).astype(np.int8)
+    if needed is not None:
+        storage[~needed] = BLANK
+    sizes = SIZES[storage]
+    records = np.empty((len(rows), sizes.sum()), np.uint8)
+    _copy_rows(values, np.array(rows, np.int32), sizes, address_of(records), records.shape[1])
+    taken.columns = PackedColumns(records, storage)
     return taken

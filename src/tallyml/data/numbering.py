@@ -24,7 +24,7 @@ class Numbering(NamedTuple):
     @classmethod
     def of(cls, data: Dataset) -> Numbering:
         usable = data.encode.usable
-        if not (data.unlabelled_rows or usable.weightless_classes.categories):
+        if not data.left_out_rows:
             return cls()
         starts, shifts, read, kept = [cls().starts], [cls().shifts], 0, 0
         for _, rows, used, own in sorted(data.batches.map(partial(_numbered, usable)).stream("Numbering")):

@@ -1,40 +1,20 @@
-"""What each column means. A schema is learned with a model and travels with it."""
+"""The columns and classes of a table. A schema is learned with a model and travels with it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tallyml.data.batch import Kind
+from tallyml.data.columns import Column as Column
+from tallyml.data.columns import Columns
 
 Label = str | int | float | bool
-
-
-@dataclass(slots=True)
-class Column:
-    name: str
-    kind: Kind
-    categories: list[str] = field(default_factory=list)
-    """Spelled as text whatever their type, so that 1 in a frame and "1" in a file are one category."""
-    wide_integer: bool = False
-    """Whether values are compared as int64, because float64 could not tell them all apart."""
-    unit: str = ""
-    """What a date counts since 1970: "us" or "ns"."""
-    empty: bool = False
-    """Whether it was left out for being all gaps, so that later rows may bring it in."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) or f.name == "name"}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Column:
-        column = cls(**{**saved, "kind": Kind(saved["kind"])})
-        if not all(isinstance(text, str) for text in [column.name, *column.categories]):
-            raise ValueError("names and categories must be text")
-        if column.unit not in (("us", "ns") if column.kind == Kind.DATE else ("",)):
-            raise ValueError("unknown unit")
-        return column
 
 
 WAYS = {Kind.NUMERIC: ("decimal point", "decimal comma"), Kind.DATE: ("day first", "month first")}
@@ -61,7 +41,7 @@ class Conventions:
 
 @dataclass
 class Schema:
-    columns: list[Column]
+    columns: Sequence[Column]
     """Every column of the input but the target, in order. Those left out have the kind IGNORED."""
     target: str
     classes: list[Label]
@@ -74,10 +54,22 @@ class Schema:
     multilabel: bool = False
     """Whether `classes` are labels, of which a row may have any number. They are in the order of their columns."""
 
+    def __post_init__(self) -> None:
+        self.columns = Columns.of(self.columns)
+
     @cached_property
-    def features(self) -> list[Column]:
+    def features(self) -> Columns:
         """The columns that are learned from. Blocks and models number them in this order."""
-        return [column for column in self.columns if column.kind != Kind.IGNORED]
+        return Columns.of(self.columns).take(self.feature_positions)
+
+    @property
+    def feature_positions(self) -> NDArray[np.int64]:
+        """Among the columns."""
+        return np.flatnonzero(~Columns.of(self.columns).of_kind(Kind.IGNORED))
+
+    @property
+    def names(self) -> Sequence[str]:
+        return Columns.of(self.columns).names
 
     def to_json(self) -> dict[str, Any]:
         saved = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("conventions", "multilabel")}
@@ -85,11 +77,11 @@ class Schema:
             saved["conventions"] = asdict(self.conventions)
         if self.multilabel:
             saved["multilabel"] = True
-        return {**saved, "columns": [column.to_json() for column in self.columns]}
+        return {**saved, "columns": Columns.of(self.columns).to_json()}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Schema:
-        schema = cls(**{**saved, "columns": [Column.from_json(column) for column in saved["columns"]]})
+        schema = cls(**{**saved, "columns": Columns.from_json(saved["columns"])})
         schema.conventions = Conventions.from_json(saved.get("conventions", {}))
         if len({type(label) for label in schema.classes}) != 1 or not isinstance(schema.classes[0], Label):
             raise ValueError("classes must be of one plain type")

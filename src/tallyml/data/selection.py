@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.data.batch import Batch, Cells, Dates, Labels, Numbers
+from tallyml.data.names import ABSENT, Names
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary, as_labels
 
@@ -18,16 +20,20 @@ class Layout:
     """What tasks need to know of a table to find a column in its batches."""
 
     def __init__(self, table: Table) -> None:
-        self.position = {name: index for index, name in enumerate(table.matrix_names)}
-        self.declared = table.declared
+        self.matrix_names, self.declared = Names.of(table.matrix_names), table.declared
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        """Of each column of the matrix. This takes time for each, which `matrix_names` does not."""
+        return {name: index for index, name in enumerate(self.matrix_names)}
 
     def cells(self, batch: Batch, name: str) -> Cells:
-        if name not in self.position:
+        if (at := self.matrix_names.position(name)) == ABSENT:
             return batch.columns[name]
         if isinstance(batch.matrix, np.ndarray):
-            values = batch.matrix[:, self.position[name]]
+            values = batch.matrix[:, at]
         else:
-            values = batch.matrix[:, [self.position[name]]].toarray().ravel()
+            values = batch.matrix[:, [at]].toarray().ravel()
         if name in self.declared:
             return Labels(np.nan_to_num(values, nan=-1).astype(np.int32), self.declared[name])
         return Numbers(values)

@@ -13,6 +13,8 @@ import numpy as np
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.batch import Batch, Kind
+from tallyml.data.names import Names
+from tallyml.data.names import numbered_names as numbered_names
 from tallyml.data.schema import Column, Conventions
 from tallyml.engines.base import Blocks, Engine
 
@@ -21,11 +23,11 @@ PANDAS_INDEX = "__index_level_"
 
 @dataclass(kw_only=True, eq=False)
 class Table(ABC):
-    names: list[str]
+    names: Sequence[str]
     """Every column, in order. Names are distinct."""
     named: bool = True
     """False where the names are made up, as for an array or a file without a header."""
-    matrix_names: list[str] = field(default_factory=list)
+    matrix_names: Sequence[str] = field(default_factory=list)
     """The columns that batches hold in their `matrix`."""
     declared: dict[str, list[Any]] = field(default_factory=dict)
     """The categories, in order, of the columns for which the file declares them."""
@@ -54,7 +56,7 @@ class Table(ABC):
 
     @abstractmethod
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
-        """Batches that hold the `wanted` columns (and the whole matrix), and `keep` as `Batch.kept`.
+        """Batches that hold the `wanted` columns and `keep` as `Batch.kept`. One column brings the whole matrix.
 
         Text files read a column as its wanted kind, and categories as they are written. For None they
         infer the kind from all rows, so that it is the same in every batch. Typed input comes as it is.
@@ -80,8 +82,8 @@ class Table(ABC):
         return find_names(self.names, names, role)
 
 
-def find_names(known: list[str], names: Iterable[str], role: str = "column") -> list[str]:
-    exact = set(known)
+def find_names(known: Sequence[str], names: Iterable[str], role: str = "column") -> list[str]:
+    exact = Names.of(known)
     loose: dict[str, list[str]] = {}
     found = []
     for name in names:
@@ -97,11 +99,6 @@ def find_names(known: list[str], names: Iterable[str], role: str = "column") -> 
             raise TallyError(f"The data has no {role} {name!r}. {hint}")
         found.append(matches[0])
     return found
-
-
-def numbered_names(count: int) -> list[str]:
-    """Names for columns that have none."""
-    return [f"x{index}" for index in range(count)]
 
 
 def names_in(table: Table, columns: Any, argument: str) -> list[str]:

@@ -6,20 +6,20 @@ import re
 import unicodedata
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, count, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.hashing import scramble
+from tallyml.data.batch import MISSING as MISSING
+from tallyml.data.batch import UNSEEN as UNSEEN
 from tallyml.data.batch import Cells, Dates, Labels
 from tallyml.data.schema import Label
 
-MISSING = -1
-UNSEEN = -2
 SAMPLED_VALUES = 2**16
 HASHES = 2**32
 WHOLE = re.compile(r"(-?\d+)(\.0*)?")
@@ -27,6 +27,8 @@ NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def spell(value: Label) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -39,8 +41,8 @@ def plain(value: Any) -> Label:
 
 def loosely(text: str) -> str:
     """What is left of a value without its letter case, outer spaces and, for a whole number, its ".0"."""
-    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().casefold()
-    return whole[1] if (whole := WHOLE.fullmatch(text)) else text
+    text = (text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")).strip().casefold()
+    return whole[1] if "." in text and (whole := WHOLE.fullmatch(text)) else text
 
 
 def as_labels(cells: Cells) -> Labels:
@@ -89,13 +91,13 @@ class Tally:
     @property
     def counts(self) -> dict[Any, int]:
         """In no order. If any batch held the values as floats, all are floats."""
-        return {float(value): count for value, count in self._counts.items()} if self._floats else self._counts
+        return {float(value): rows for value, rows in self._counts.items()} if self._floats else self._counts
 
     def add(self, other: Tally) -> Tally:
         other._thin(self._ceiling)
         self._thin(other._ceiling)
-        for value, count in other._counts.items():
-            self._counts[value] = self._counts.get(value, 0) + count
+        for value, rows in other._counts.items():
+            self._counts[value] = self._counts.get(value, 0) + rows
         self._floats |= other._floats
         self._thin(self._ceiling)
         return self
@@ -120,11 +122,12 @@ def _hashes(values: list[Any]) -> NDArray[np.int64]:
     return (scramble(bits) >> 32).astype(np.int64)  # type: ignore[no-any-return]
 
 
-def lookalikes(values: Iterable[str]) -> list[list[str]]:
+def lookalikes(values: Collection[str]) -> list[list[str]]:
     """Groups of values that differ only in letter case or outer spaces."""
-    groups = defaultdict(list)
-    for value in values:
-        groups[loosely(value)].append(value)
+    groups, keys = defaultdict(list), list(map(loosely, values))
+    if len(set(keys)) < len(keys):
+        for key, value in zip(keys, values, strict=True):
+            groups[key].append(value)
     return sorted(sorted(group) for group in groups.values() if len(group) > 1)
 
 
@@ -166,7 +169,7 @@ class Vocabulary:
 
     @cached_property
     def _exact(self) -> dict[str, int]:
-        return {spell(value): code for code, value in enumerate(self.categories)}
+        return dict(zip(map(spell, self.categories), count()))
 
     @cached_property
     def _loose(self) -> dict[str, int]:
@@ -174,7 +177,7 @@ class Vocabulary:
 
     @cached_property
     def _by_value(self) -> dict[Any, int]:
-        return self._by(_as_number) | {None: UNSEEN}
+        return self._by(_as_number)
 
     def _by(self, key_of: Callable[[str], Any]) -> dict[Any, int]:
         codes: dict[Any, int] = {}
@@ -184,12 +187,17 @@ class Vocabulary:
         return codes
 
     def code(self, value: Label) -> int:
-        text = value if type(value) is str else spell(value)
+        text = spell(value)
         found = self._exact.get(text)
         found = self._loose.get(loosely(text)) if found is None else found
-        return self._by_value.get(_as_number(text), UNSEEN) if found is None else found
+        if found is None and (number := _as_number(text)) is not None:
+            found = self._by_value.get(number)
+        return UNSEEN if found is None else found
 
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:
         labels = as_labels(cells)
-        table = np.array([*map(self.code, labels.listed()), MISSING], dtype)
+        values = labels.listed()
+        table = np.array([*map(self._exact.get, values, repeat(UNSEEN)), MISSING], dtype)
+        for at in (table == UNSEEN).nonzero()[0].tolist():  # All but text that is spelled just as it was.
+            table[at] = self.code(values[at])
         return labels.looked_up(table)

@@ -86,7 +86,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = len(schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
-            self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
+            self.feature_names_in_ = np.array(list(schema.names), object)
 
     @property
     def _checked(self) -> Fitted:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from tallyml.base.params import Params
 from tallyml.bayes.learners import NaiveBayes
-from tallyml.data.batch import Kind
 from tallyml.ensembles.learners import Bagging
 from tallyml.ensembles.model import BaggedModel
 from tallyml.estimators.base import Classifier
 from tallyml.estimators.bayes import BayesMethods
 from tallyml.estimators.multilabel import MultiLabelMethods
 from tallyml.estimators.neighbors import NeighborMethods
+from tallyml.estimators.trees import TreeMethods
 from tallyml.models import file
 from tallyml.models.fitted import Fitted
 from tallyml.multilabel.options import BinaryRelevance, MLkNN
@@ -54,14 +54,14 @@ def estimator(cls: C) -> C:
     return cls
 
 
-class _Trees(Classifier):
+class _Trees(TreeMethods):
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each input column's share of the entropy that the splits remove."""
         model = self._checked.model
         assert isinstance(model, TreeModel | BaggedModel)
         by_column = np.zeros(self.n_features_in_)
-        by_column[[column.kind != Kind.IGNORED for column in model.schema.columns]] = model.importances()
+        by_column[model.schema.feature_positions] = model.importances()
         return by_column
 
 

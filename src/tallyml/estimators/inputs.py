@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from tallyml.base.errors import TallyError
-from tallyml.data.arrays import as_array
+from tallyml.data.arrays import as_array, as_series, is_instance
 from tallyml.data.frames import MemoryTable, is_sparse
 from tallyml.data.table import Table
 
@@ -51,12 +51,13 @@ def _in_memory(table: Table, argument: str) -> MemoryTable:
 
 
 def _with_target(table: MemoryTable, y: Any) -> tuple[MemoryTable, str]:
+    if is_instance(y, "pandas", "DataFrame") and y.shape[1] == 1:
+        column_or_1d(np.zeros((1, 1)), warn=True)  # For scikit-learn's warning. The column keeps its own type.
+        y = y.iloc[:, 0].rename(None)
+    y = as_series(y)
     if not hasattr(y, "__arrow_c_stream__") or len(getattr(y, "shape", [0])) != 1:
         y = y if is_sparse(y) else as_array(y)
         y = y if y.ndim == 1 and not is_sparse(y) else column_or_1d(y, warn=True)
     if len(y) != table.rows:
         raise TallyError(f"X has {table.rows:,} rows and y has {len(y):,}. Give one class for each row.")
-    name = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
-    while name in table.names:
-        name += "_"
-    return replace(table, names=[*table.names, name], columns={**table.columns, name: y}), name
+    return table.with_column(y.name if isinstance(getattr(y, "name", None), str) and y.name else "y", y)

@@ -64,7 +64,7 @@ def _of_tags(given: Iterable[Any]) -> GivenMarker:
 
 def _of_columns(labels: MemoryTable) -> GivenMarker:
     check_count(len(labels.names))
-    marker, parts = ColumnMarker(labels.names, Layout(labels)), []
+    marker, parts = ColumnMarker(list(labels.names), Layout(labels)), []
     with LocalEngine(1, 2**40) as engine:
         for batch in labels.scan(engine, dict.fromkeys(labels.names)).stream("Reading labels"):
             if marker.gaps(batch).any():

@@ -15,6 +15,7 @@ from tallyml.base.errors import TallyError, notify
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.block import Block
 from tallyml.data.encoding import Encoder
+from tallyml.data.matching import Features
 from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, Usable
@@ -63,17 +64,15 @@ class Scorer:
     def __init__(self, model: Model, table: Table, probabilities: bool, request: Request = PLAIN) -> None:
         self.model, self.request = model, request
         self.probabilities = probabilities or request.call.positive is not None
-        names, used = _feature_names(model.schema, table), model.used.tolist()
-        features, trained = model.schema.features, model.schema.conventions
-        self.features = dict(zip(names, features, strict=True))
+        self.features, used = Features(model.schema, table), model.used
         self.encoder = Encoder(
-            [features[i] for i in used],
-            [names[i] for i in used],
+            self.features.columns.take(used),
+            self.features.names.take(used),
             Layout(table),
-            missing=trained.missing,
+            missing=model.schema.conventions.missing,
             measuring=model.measures,
         )
-        self.wanted = {name: column.kind for name, column in zip(self.encoder.names, self.encoder.columns, strict=True)}
+        self.wanted = self.encoder.wanted
 
     def as_trained(self, table: Table) -> Table:
         """The table, set to be read as the model's own was."""
@@ -107,23 +106,6 @@ class Scorer:
 
             seen = none_found(model)
         return self.request.answer(seen, Scores(classes, np.zeros((0, width)) if self.probabilities else None))
-
-
-def _feature_names(schema: Schema, table: Table) -> list[str]:
-    """The table's name for each feature: by name where both sides have names, else by position."""
-    names, expected = table.names, len(schema.columns)
-    if schema.named and table.named:
-        return table.find(column.name for column in schema.features)
-    if len(names) == expected + 1 and schema.target_position is not None:
-        names = names[: schema.target_position] + names[schema.target_position + 1 :]
-    elif table.target is not None:
-        names = [name for name in names if name != table.target]
-    if len(names) != expected:
-        raise TallyError(
-            f"X has {len(names)} features, but tallyml is expecting {expected} features as input. The data or the "
-            "model has no column names, so columns are matched by position: give the same ones as in training."
-        )
-    return [name for name, column in zip(names, schema.columns, strict=True) if column.kind != "ignored"]
 
 
 def predict(

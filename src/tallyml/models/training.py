@@ -8,6 +8,7 @@ from typing import Any
 
 from tallyml.base.params import Params
 from tallyml.data.dataset import Dataset, Roles, prepare
+from tallyml.data.names import Names
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import plain
 from tallyml.models.fitted import Fitted
@@ -18,7 +19,7 @@ from tallyml.models.sources import engine_for
 def train(
     params: Params, table: Table, roles: Roles, threads: int | None = None, memory: str | int | None = None
 ) -> Fitted:
-    declared = params.categorical([name for name in table.names if name != roles.target])
+    declared = params.categorical(Names.of(table.names).without([roles.target]))
     with engine_for(table, threads, memory) as engine:
         data = prepare(table, replace(roles, categorical=[*roles.categorical, *declared]), engine)
         return fit(params, data, roles)

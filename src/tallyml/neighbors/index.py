@@ -20,6 +20,8 @@ from tallyml.neighbors.summary import row_hashes
 
 MOST_QUERIES = 768
 """Searched at a time: their coordinates stay in the processor's cache, and Ctrl-C does not wait long."""
+MOST_WORK = 2**34
+"""Nor does it with many rows: a scan takes fewer queries, to stay within about so many steps of the dense sieve."""
 
 
 class Index:
@@ -39,6 +41,9 @@ class Index:
         self.points.payload_start, self.points.payload_column = payloads.indptr, payloads.indices
         self.points.payload_amount = payloads.data
         self.finder = (Postings if self.sparse else Sieve)(space, placed(space, rows.matrix), distinct)
+        work = (count + rows.matrix.nnz) << 7 if self.sparse else count * space.width
+        fewest = 1 if self.sparse else MOST_QUERIES if isinstance(self.finder, Sieve) and self.finder.is_tree else 48
+        self._most_queries = min(MOST_QUERIES, max(fewest, MOST_WORK // max(work, 1)))
         self.nbytes = rows.nbytes + self.finder.nbytes + 24 * (count + payloads.nnz)
 
     def search(self, queries: Rows, k: int, themselves: bool = False, wanted: Any = None) -> Neighbours:
@@ -51,9 +56,9 @@ class Index:
         tied, tied_payloads = np.zeros(count, np.int64), np.zeros((count, width), np.int64)
         own = np.arange(count) + queries.first - self.first if themselves else np.full(count, -1)
         wanted = np.ones(count, bool) if wanted is None else wanted
-        for start in range(0, count, MOST_QUERIES):
+        for start in range(0, count, self._most_queries):
             progress.stop_if_abandoned()
-            some = slice(start, start + MOST_QUERIES)
+            some = slice(start, start + self._most_queries)
             heaps = Heaps(k=k, width=width, own=own[some], distances=distances[some], rows=rows[some])
             heaps.tied, heaps.tied_payloads = tied[some], tied_payloads[some]
             matrix = queries.matrix[some]

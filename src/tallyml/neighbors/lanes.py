@@ -15,6 +15,7 @@ A panel is laid out as dimensions by points, and queries as dimensions by `GROUP
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numba
@@ -29,15 +30,16 @@ GROUP = 6
 """With AVX-512, 6 queries by 64 points fill 24 of the 32 registers."""
 FLOAT, WORD, INDEX = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 
-Sift = Callable[[Any, Any, Any, Any, Any, float, Any], int]
-"""Takes a panel, its points' starting sums, queries, their limits, `ends`, `unit` and room for masks.
+Sift = Callable[[Any, Any, Any, Any, Any, float, Any, Any], int]
+"""Takes a panel, its points' starting sums, queries, their limits, `ends`, `unit`, and room for masks and sums.
 
-Returns whether any sum is within its query's limit. If so, each query's mask has a bit for such points.
+Returns whether any sum is within its query's limit. If so, each query's mask has a bit for such points,
+and its `PANEL` sums hold theirs.
 """
 
 
 def _emit(count: int, context: Any, builder: Any, arguments: Any) -> Any:
-    panel, starts, queries, limits, ends, unit, masks = arguments
+    panel, starts, queries, limits, ends, unit, masks, sums = arguments
     lanes = PANEL if "+avx512f" in context.codegen().magic_tuple()[2] else PANEL // 4
     vector = ir.VectorType(FLOAT, lanes)
 
@@ -45,8 +47,11 @@ def _emit(count: int, context: Any, builder: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(vector, [vector] * len(values))
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{lanes}f32"), values)
 
+    def vector_at(pointer: Any, at: Any) -> Any:
+        return builder.bitcast(builder.gep(pointer, [at]), vector.as_pointer())
+
     def read(pointer: Any, at: Any) -> Any:
-        return builder.load(builder.bitcast(builder.gep(pointer, [at]), vector.as_pointer()), align=4)
+        return builder.load(vector_at(pointer, at), align=4)
 
     def spread(value: Any) -> Any:
         first = builder.insert_element(vector(ir.Undefined), value, INDEX(0))
@@ -80,28 +85,30 @@ def _emit(count: int, context: Any, builder: Any, arguments: Any) -> Any:
             limit = spread(builder.load(builder.gep(limits, [WORD(i)])))
             bits = builder.bitcast(builder.fcmp_ordered("<=", builder.load(total), limit), ir.IntType(lanes))
             found[i] = builder.or_(found[i], builder.shl(builder.zext(bits, WORD), WORD(strip)))
-    union = WORD(0)
+        union = reduce(builder.or_, found)
+        with builder.if_then(builder.icmp_unsigned("!=", union, WORD(0)), likely=False):
+            for i, total in enumerate(totals):
+                builder.store(builder.load(total), vector_at(sums, WORD(i * PANEL + strip)), align=4)
     for i, mask in enumerate(found):
         builder.store(mask, builder.gep(masks, [WORD(i)]))
-        union = builder.or_(union, mask)
     return union
 
 
 def _sifter(count: int) -> Sift:
-    def plain(panel: Any, starts: Any, queries: Any, limits: Any, ends: Any, unit: float, masks: Any) -> int:
+    def plain(panel: Any, starts: Any, queries: Any, limits: Any, ends: Any, unit: float, masks: Any, sums: Any) -> int:
         x = panel[: ends[3] * PANEL].reshape(-1, PANEL)
         for i in range(count):
             q = queries[i::GROUP][: ends[3], None]
             forms = [x * q, np.nan_to_num((x - q) ** 2, nan=unit), np.nan_to_num(abs(x - q), nan=unit), (x != q) * unit]
             parts = [form[begin:end] for form, begin, end in zip(forms, [0, *ends[:3]], ends[:4], strict=True)]
-            passed = starts[:PANEL] + np.vstack(parts).sum(axis=0, dtype=np.float32) <= limits[i]
-            masks[i] = np.packbits(passed, bitorder="little").view("<i8")[0]
+            sums[i * PANEL : (i + 1) * PANEL] = own = starts[:PANEL] + np.vstack(parts).sum(axis=0, dtype=np.float32)
+            masks[i] = np.packbits(own <= limits[i], bitorder="little").view("<i8")[0]
         return int(masks[:count].any())
 
     def typed(
-        context: Any, panel: Any, starts: Any, queries: Any, limits: Any, ends: Any, unit: Any, masks: Any
+        context: Any, panel: Any, starts: Any, queries: Any, limits: Any, ends: Any, unit: Any, masks: Any, sums: Any
     ) -> Any:
-        signature = types.int64(panel, starts, queries, limits, ends, types.float64, masks)
+        signature = types.int64(panel, starts, queries, limits, ends, types.float64, masks, sums)
         return signature, lambda context, builder, _, arguments: _emit(count, context, builder, arguments)
 
     return plain if numba.config.DISABLE_JIT else intrinsic(typed)

@@ -35,7 +35,7 @@ class Postings:
 def _size(space: Space, rows: Sparse, row: int) -> float:
     total = 0.0
     for entry in range(rows.start[row], rows.start[row + 1]):
-        total += term(space, rows.index[entry], rows.data[entry], 0.0, 0.0)
+        total += term(space, rows.index[entry], rows.data[entry], 0.0)
     return total
 
 
@@ -54,10 +54,10 @@ def _scan(
     for query in queries:
         for entry in range(asked.start[query], asked.start[query + 1]):
             column, y = asked.index[entry], asked.data[entry]
-            alone = term(space, column, 0.0, y, 0.0)
+            alone = term(space, column, 0.0, y)
             for at in range(by_column.start[column], by_column.start[column + 1]):
                 x = by_column.data[at]
-                shared[by_column.index[at]] += term(space, column, x, y, 0.0) - term(space, column, x, 0.0, 0.0) - alone
+                shared[by_column.index[at]] += term(space, column, x, y) - term(space, column, x, 0.0) - alone
         size = base + _size(space, asked, query)
         for point in range(points.count):
             least = (size + sizes[point]) * (1 - slack) + shared[point] - 1e-300

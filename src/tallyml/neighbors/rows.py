@@ -20,6 +20,7 @@ from tallyml.data.batch import GAP
 from tallyml.data.block import Block, Domain, stacked
 from tallyml.data.keys import Values, values_of
 from tallyml.data.numbers import LOW_BITS, load
+from tallyml.data.views import TYPES, MatrixColumns
 
 TILE = 64
 
@@ -56,16 +57,23 @@ class Rows:
 def rows_of(block: Block) -> Rows:
     if block.sparse is not None:
         return Rows(compressed(block.sparse), block.labels, block.first_row, block.marks)
-    wide = np.flatnonzero(block.domains == Domain.WIDE_INTEGER).tolist()
-    columns = list(block.columns)
+    if isinstance(block.columns, MatrixColumns) and block.columns.whole and block.columns.matrix.dtype.kind == "f":
+        return Rows(np.array(block.columns.matrix, order="C"), block.labels, block.first_row, block.marks)
+    values = values_of(_with_low_bits(block) if Domain.WIDE_INTEGER in block.domains else block)
+    types = (TYPES[storage] for storage in set(values.storage.tolist()))
+    matrix = np.empty((block.rows, values.n_columns), np.result_type(np.float32, *types))
+    _fill(values, matrix.ravel())
+    return Rows(matrix, block.labels, block.first_row, block.marks)
+
+
+def _with_low_bits(block: Block) -> Block:
+    columns, wide = list(block.columns), np.flatnonzero(block.domains == Domain.WIDE_INTEGER).tolist()
     for index in wide:
         whole = columns[index]
         columns[index] = np.where(whole == GAP, np.nan, whole & ~LOW_BITS)
         columns.append((whole & LOW_BITS).astype(np.int16))
     domains = np.append(np.where(block.domains == Domain.CODE, Domain.CODE, Domain.NUMBER), [Domain.NUMBER] * len(wide))
-    matrix = np.empty((block.rows, len(columns)), np.result_type(np.float32, *{column.dtype for column in columns}))
-    _fill(values_of(replace(block, columns=columns, domains=domains)), matrix.ravel())
-    return Rows(matrix, block.labels, block.first_row, block.marks)
+    return replace(block, columns=columns, domains=domains)
 
 
 def compressed(matrix: Any) -> Any:

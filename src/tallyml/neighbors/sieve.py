@@ -21,13 +21,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import lowest_bit, offset, without_lowest_bit
-from tallyml.base.jit import inline, kernel, step
+from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.struct import F32, F64, I64, Struct
 from tallyml.neighbors.found import Heaps, Points, offer
 from tallyml.neighbors.kdtree import STACK, arranged
 from tallyml.neighbors.lanes import GROUP, PANEL, sift_group, sift_one
 from tallyml.neighbors.learners import COSINE, MANHATTAN
-from tallyml.neighbors.space import Space, dense_distance
+from tallyml.neighbors.space import LONG_ROW, Space, dense_distance
 from tallyml.neighbors.summary import Extent
 
 TINY = 2.0**-100
@@ -71,6 +71,8 @@ class Queries(Struct):
     limits: F32
     ends: I64
     masks: I64
+    sums: F32
+    terms: F64
     stack: I64
     reach: F64
 
@@ -93,11 +95,13 @@ class Sieve:
             Panels(count=count, spacing=spacing, starts=product * squares - axes.slack * sizes, **shared)
             for product in (False, True)
         ]
+        self.is_tree = len(boxes) > 0
         self.nbytes = coordinates.nbytes + boxes.nbytes + 24 * len(rows)
 
     def search(self, matrix: NDArray[np.float64], points: Points, heaps: Heaps, wanted: NDArray[np.bool_]) -> None:
-        axes, tree = self.axes, len(self.panels[0].boxes) > 0
-        products = ~np.isnan(matrix[:, axes.column[: axes.complete]]).any(axis=1) & (not (axes.manhattan or tree))
+        axes, tree = self.axes, self.is_tree
+        complete = matrix if axes.complete == axes.width else matrix[:, axes.column[: axes.complete]]
+        products = ~np.isnan(complete).any(axis=1) & (not (axes.manhattan or tree))
         for product, panels in enumerate(self.panels):
             if not len(query := np.flatnonzero(wanted & (products == product))):
                 continue
@@ -111,6 +115,8 @@ class Sieve:
                 limits=np.where(np.arange(len(sizes)) < len(query), np.inf, np.nan),
                 ends=[product * axes.complete, 0 if axes.manhattan else axes.numbers, axes.numbers, axes.width],
                 masks=np.zeros(GROUP),
+                sums=np.zeros(GROUP * PANEL, np.float32),
+                terms=np.empty(axes.width),
                 stack=np.zeros(STACK),
                 reach=np.zeros(STACK),
             )
@@ -184,18 +190,23 @@ def _place(axes: Axes, matrix: NDArray[Any], rows: I64, lanes: int, out: F32, sq
 @inline
 def _decide(
     space: Space, axes: Axes, panels: Panels, queries: Queries, training: Any, asked: Any, points: Points, heaps: Heaps,
-    panel: int, i: int, mask: int,
+    panel: int, i: int, place: int,
 ) -> None:  # fmt: skip
-    """Offer the points that passed the sieve to the i-th query, and tighten its limit."""
-    query = queries.query[i]
+    """Offer the points that passed the sieve to the i-th query, which had that place in it, and tighten its limit."""
+    query, mask, sums = queries.query[i], queries.masks[place], offset(queries.sums, place * PANEL)
     while mask:
-        at = panel * PANEL + lowest_bit(mask)
-        mask = without_lowest_bit(mask)
-        if at < points.count:
-            distance = dense_distance(space, offset(training[panels.row[at]], 0), offset(asked[query], 0))
-            offer(heaps, query, points, panels.point[at], distance)
-    limit = heaps.distances[query * heaps.k] * axes.unit * (1 + 2 * axes.slack) + queries.lean[i]
-    queries.limits[i] = limit if limit == limit else np.inf
+        lane = lowest_bit(mask)
+        # Where distances are dear the nearest goes first, so that the limit may spare the others theirs.
+        rest = without_lowest_bit(mask) if space.width >= LONG_ROW else 0
+        while rest:
+            other, rest = lowest_bit(rest), without_lowest_bit(rest)
+            lane = other if sums[other] < sums[lane] else lane
+        at, mask = panel * PANEL + lane, mask ^ (np.int64(1) << lane)
+        if at < points.count and sums[lane] <= queries.limits[i]:
+            x, y = offset(training[panels.row[at]], 0), offset(asked[query], 0)
+            offer(heaps, query, points, panels.point[at], dense_distance(space, x, y, queries.terms))
+            limit = heaps.distances[query * heaps.k] * axes.unit * (1 + 2 * axes.slack) + queries.lean[i]
+            queries.limits[i] = limit if limit == limit else np.inf
 
 
 @kernel
@@ -208,12 +219,10 @@ def _scan(
         coordinates, starts = offset(panels.coordinates, panel * PANEL * width), offset(panels.starts, panel * PANEL)
         for first in range(0, queries.count, GROUP):
             group, limits = offset(queries.coordinates, first * width), offset(queries.limits, first)
-            if sift_group(coordinates, starts, group, limits, queries.ends, axes.unit, masks):
+            if sift_group(coordinates, starts, group, limits, queries.ends, axes.unit, masks, queries.sums):
                 for i in range(GROUP):
                     if masks[i]:
-                        _decide(
-                            space, axes, panels, queries, training, asked, points, heaps, panel, first + i, masks[i]
-                        )
+                        _decide(space, axes, panels, queries, training, asked, points, heaps, panel, first + i, i)
 
 
 @step
@@ -246,9 +255,8 @@ def _descend(
                     offset(panels.coordinates, low * PANEL * width),
                     offset(panels.starts, low * PANEL),
                 )
-                if sift_one(coordinates, starts, query, limit, queries.ends, axes.unit, queries.masks):
-                    mask = queries.masks[0]
-                    _decide(space, axes, panels, queries, training, asked, points, heaps, low, i, mask)
+                if sift_one(coordinates, starts, query, limit, queries.ends, axes.unit, queries.masks, queries.sums):
+                    _decide(space, axes, panels, queries, training, asked, points, heaps, low, i, as_int(0))
                 continue
             middle = (low + high) // 2
             left, right = node + 1, node + 2 * (middle - low)

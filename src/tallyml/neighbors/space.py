@@ -12,19 +12,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.jit import inline, step
+from tallyml.base.jit import as_int, inline, step
 from tallyml.base.struct import F64, I64, U8, Struct
 from tallyml.data.batch import Kind
 from tallyml.data.schema import Schema
-from tallyml.neighbors.learners import COSINE, MANHATTAN, METRICS
+from tallyml.neighbors.learners import COSINE, EUCLIDEAN, MANHATTAN, METRICS
 from tallyml.neighbors.rows import compressed
 
 CELLS_AT_ONCE = 2**18
+LONG_ROW = 32
+NEARLY_PARALLEL = 2.0**-20
+"""Below this, 1 - cosine has cancelled, and is taken anew as half the squared distance between rows of length 1."""
+PARALLEL = 2.0**-96
+"""What rounding alone can put between such rows."""
 
 
 class Space(Struct):
     metric: int
     width: int
+    has_low_bits: int
     categorical: U8
     low_bits: I64  # The column that holds a feature's low bits, or 0.
     divisor: F64
@@ -32,18 +38,18 @@ class Space(Struct):
 
 
 def wide_features(schema: Schema) -> NDArray[np.int64]:
-    return np.flatnonzero([column.wide_integer for column in schema.features])
+    return np.flatnonzero(schema.features.wide_integer)
 
 
 def space_of(schema: Schema, metric: str, scales: NDArray[np.float64]) -> Space:
     width, wide = len(schema.features), wide_features(schema)
-    categorical = np.array([column.kind == Kind.CATEGORICAL for column in schema.features])
+    categorical = schema.features.of_kind(Kind.CATEGORICAL)
     scale = np.where(categorical, 1, np.where(scales > 0, scales, np.inf))
     space = Space(metric=METRICS.index(metric), width=width, categorical=categorical, scale=scale)
     # For the cosine, `placed` scales the rows, and their low bits do not count.
     space.divisor, space.low_bits = np.ones(width) if space.metric == COSINE else scale, np.zeros(width)
     if space.metric != COSINE:
-        space.low_bits[wide] = width + np.arange(len(wide))
+        space.low_bits[wide], space.has_low_bits = width + np.arange(len(wide)), len(wide)
     return space
 
 
@@ -69,30 +75,49 @@ def placed(space: Space, matrix: Any) -> Any:
 
 
 @inline
-def term(space: Space, column: int, x: float, y: float, low: float) -> float:
-    """What a column adds. `low` is the difference of the low bits."""
-    difference = ((x - y) + low) / space.divisor[column]
-    if space.categorical[column]:
-        return 1.0 if x != y else 0.0
-    if (x != x) | (y != y):
-        return 1.0
-    if space.metric == COSINE:
-        return -x * y
-    return abs(difference) if space.metric == MANHATTAN else difference * difference  # type: ignore[no-any-return]
+def _term(metric: int, categorical: int, divisor: float, x: float, y: float, low: float) -> float:
+    """With no branch, so that a loop of these can be vectorised. `low` is the difference of the low bits."""
+    difference = ((x - y) + low) / divisor
+    term = abs(difference) if metric == MANHATTAN else difference * difference
+    term = -x * y if metric == COSINE else term
+    term = 1.0 if (x != x) | (y != y) else term
+    return np.float64(x != y) if categorical else term
 
 
 @inline
-def finished(space: Space, total: float) -> float:
-    return max(1 + total, 0.0) if space.metric == COSINE else total
+def term(space: Space, column: int, x: float, y: float) -> float:
+    """What a column of sparse rows adds."""
+    return _term(space.metric, space.categorical[column], space.divisor[column], x, y, 0.0)
 
 
 @step
-def dense_distance(space: Space, x: Any, y: Any) -> float:
-    total = 0.0
+def _dense_total(space: Space, metric: int, x: Any, y: Any, terms: F64) -> float:
+    categorical, divisor, total = space.categorical, space.divisor, 0.0
+    if space.width >= LONG_ROW and not space.has_low_bits:
+        for column in range(space.width):
+            terms[column] = _term(metric, categorical[column], divisor[column], np.float64(x[column]), y[column], 0.0)
+        for column in range(space.width):
+            total += terms[column]
+        return total
     for column in range(space.width):
         at = space.low_bits[column]
-        total += term(space, column, np.float64(x[column]), y[column], x[at] - y[at] if at else 0.0)
-    return finished(space, total)
+        low = x[at] - y[at] if at else 0.0
+        total += _term(metric, categorical[column], divisor[column], np.float64(x[column]), y[column], low)
+    return total
+
+
+@inline
+def _halved(squares: float) -> float:
+    return squares / 2 if squares > PARALLEL else 0.0
+
+
+@step
+def dense_distance(space: Space, x: Any, y: Any, terms: F64) -> float:
+    """`terms` is scratch, for each column."""
+    total = _dense_total(space, space.metric, x, y, terms)
+    if space.metric != COSINE:
+        return total
+    return 1 + total if 1 + total >= NEARLY_PARALLEL else _halved(_dense_total(space, as_int(EUCLIDEAN), x, y, terms))
 
 
 class Sparse(Struct):
@@ -108,11 +133,20 @@ def sparse_of(matrix: Any) -> Sparse:
 
 
 @step
-def sparse_distance(space: Space, xs: Sparse, x: int, ys: Sparse, y: int) -> float:
+def _sparse_total(space: Space, metric: int, xs: Sparse, x: int, ys: Sparse, y: int) -> float:
     i, i_end, j, j_end, total = xs.start[x], xs.start[x + 1], ys.start[y], ys.start[y + 1], 0.0
     while i < i_end or j < j_end:
         left, right = xs.index[i] if i < i_end else space.width, ys.index[j] if j < j_end else space.width
         column = min(left, right)
-        total += term(space, column, xs.data[i] if left == column else 0.0, ys.data[j] if right == column else 0.0, 0.0)
+        a, b = xs.data[i] if left == column else 0.0, ys.data[j] if right == column else 0.0
+        total += _term(metric, space.categorical[column], space.divisor[column], a, b, 0.0)
         i, j = i + (left == column), j + (right == column)
-    return finished(space, total)
+    return total
+
+
+@step
+def sparse_distance(space: Space, xs: Sparse, x: int, ys: Sparse, y: int) -> float:
+    total = _sparse_total(space, space.metric, xs, x, ys, y)
+    if space.metric != COSINE:
+        return total
+    return 1 + total if 1 + total >= NEARLY_PARALLEL else _halved(_sparse_total(space, as_int(EUCLIDEAN), xs, x, ys, y))

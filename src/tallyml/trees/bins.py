@@ -47,11 +47,16 @@ def sample_step(rows: int, cells_a_row: float) -> int:
     return max(1, rows // wanted) | 1  # Odd, as rows often alternate.
 
 
+def bins_for(rows: int) -> int:
+    """Scanning a column costs its bins, and looking inside one its rows: few rows are best served by few bins."""
+    return min(MOST_BINS, max(2 * FEWEST_BINS, int(1.5 * rows**0.5)))
+
+
 def sample_of(block: Block, every: int) -> list[Block]:
     return [block if every == 1 else take(block, np.arange(0, block.rows, every, dtype=np.int32))]
 
 
-def make_bins(samples: Sequence[Block], categories: NDArray[np.int64], n_classes: int, most: int = MOST_BINS) -> Bins:
+def make_bins(samples: Sequence[Block], categories: NDArray[np.int64], n_classes: int, most: int) -> Bins:
     """`categories` gives their number for each column, and 0 for a numeric one."""
     sample, width = concat(samples), len(categories)
     most = min(most, max(FEWEST_BINS, COUNTS_AIMED_AT // (width * n_classes)))
@@ -59,7 +64,7 @@ def make_bins(samples: Sequence[Block], categories: NDArray[np.int64], n_classes
     room = np.where(categories > 0, categories, np.minimum(np.diff(offsets) + 3, most + 3)) + 1
     bins = Bins(
         n_columns=width,
-        kind=np.select([categories > MOST_BINS, categories > 0], [WIDE_CATEGORICAL, CATEGORICAL], NUMERIC),
+        kind=np.where(categories > MOST_BINS, WIDE_CATEGORICAL, np.where(categories > 0, CATEGORICAL, NUMERIC)),
         start=np.zeros(width + 1),
         zero=np.zeros(width),
         upper=np.full(room.sum(), HIGHEST),
@@ -137,7 +142,7 @@ class Ranges:
     """The lowest and highest key seen in each bin. A bin where they are equal needs no look inside."""
 
     def __init__(self, size: int) -> None:
-        self.both = np.repeat([[HIGHEST], [LOWEST]], size, axis=1)
+        self.both = np.array([[HIGHEST], [LOWEST]]).repeat(size, axis=1)
 
     @property
     def low(self) -> NDArray[np.int64]:

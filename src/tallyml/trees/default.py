@@ -13,7 +13,7 @@ from tallyml.data.dataset import Dataset
 from tallyml.data.keys import HIGHEST
 from tallyml.trees.description import N_PRIORS, label_length, naming_price, subset_price
 from tallyml.trees.growth.binned import Binned
-from tallyml.trees.growth.draft import LEAF, ROOT, Draft, levels_of, subtrees_of
+from tallyml.trees.growth.draft import LEAF, ROOT, Draft, breadth_first, subtrees_of
 from tallyml.trees.growth.grow import grow
 from tallyml.trees.learners import DefaultTree
 from tallyml.trees.plan import Plan
@@ -102,7 +102,7 @@ def _shortest(
 
 def _cut_to_size(draft: Draft, as_leaf: Floats, prices: Floats, most: int) -> None:
     """Prune to the shortest description with at most so many leaves. It lies within the shortest of any size."""
-    nodes = np.concatenate(levels_of(draft, ROOT)).tolist()
+    nodes = breadth_first(draft, ROOT).tolist()
     if len(nodes) < 2 * most:
         return
     best: dict[int, Floats] = {}  # By node: its shortest length with 1, 2, ... leaves.

@@ -89,7 +89,7 @@ class TreeModel(Model):
     def sizes(self) -> dict[str, int]:
         tree, empty = self.tree, 0
         if self.empty_leaves:
-            categories = np.array([len(column.categories) for column in self.schema.features])
+            categories = self.schema.features.n_categories
             empty = int((categories[tree.column] - tree.n_routes)[tree.n_routes > 0].sum())
         leaves = int(np.count_nonzero(tree.column == LEAF))
         return {"leaves": leaves + empty, "nodes": len(tree) + empty, "depth": len(tree.levels) - 1}
@@ -107,7 +107,7 @@ class TreeModel(Model):
     @classmethod
     def restore(cls, schema: Schema, state: State) -> Self:
         tree, smoothing = Tree(**state.arrays, unit=state.values["unit"]), float(state.values["smoothing"])
-        tree.check(np.array([len(column.categories) for column in schema.features], np.int64), len(schema.classes))
+        tree.check(schema.features.n_categories, len(schema.classes))
         if not 0 <= smoothing <= 1e12:
             raise ValueError("its smoothing is out of range")
         return cls(schema, tree, smoothing, bool(state.values.get("empty_leaves")))

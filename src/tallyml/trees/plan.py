@@ -26,7 +26,7 @@ class Plan(ABC):
 
     def __init__(self, data: Dataset, smoothing: float) -> None:
         self.smoothing = smoothing
-        self.wide_integer = np.array([column.wide_integer for column in data.schema.features])
+        self.wide_integer = data.schema.features.wide_integer
 
     @abstractmethod
     def policy(self, class_weights: NDArray[np.float64]) -> Policy:

@@ -7,6 +7,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.jit import kernel
+from tallyml.base.struct import I32, I64
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset
 from tallyml.engines.base import Blocks
@@ -15,7 +17,7 @@ from tallyml.trees.c45.errors import pessimism_of
 from tallyml.trees.c45.pruning import Raiser, pruned_by_counts
 from tallyml.trees.c45.thresholds import on_values
 from tallyml.trees.growth.binned import Binned
-from tallyml.trees.growth.draft import LEAF, ROOT, Draft, subtrees_of, sums_over_leaves
+from tallyml.trees.growth.draft import LEAF, ROOT, Draft, subtrees_of
 from tallyml.trees.growth.grow import grow
 from tallyml.trees.learners import C45
 from tallyml.trees.model import TreeModel
@@ -34,7 +36,7 @@ class C45Plan(Plan):
         self.params, self.shares_rows = params, params.missing == "fractional" and bool(data.has_gaps.any())
         self.unlabelled: Blocks[Block] | None = None
         self.unlabelled_rows = 0
-        self.fewest_categories = min(len(column.categories) for column in data.schema.features)
+        self.fewest_categories = int(data.schema.features.n_categories.min())
 
     def policy(self, class_weights: NDArray[np.float64]) -> rules.Policy:
         params, many = self.params, MANY_VALUES_SHARE * (class_weights.sum() + self.unlabelled_rows) - rules.EPSILON
@@ -71,5 +73,17 @@ class C45Plan(Plan):
 def _collapsed(draft: Draft, unit: int) -> Draft:
     """Without the subtrees that make no fewer errors than a leaf would."""
     errors = draft.counts.sum(axis=1) - draft.counts.max(axis=1)
-    draft.column[errors - sums_over_leaves(draft, errors) <= COLLAPSE_SLACK * unit] = LEAF
+    _collapse(draft.column, draft.first_child, draft.n_children, errors, COLLAPSE_SLACK * unit)
     return subtrees_of(draft, ROOT)
+
+
+@kernel
+def _collapse(column: I32, first_child: I32, n_children: I32, errors: I64, slack: float) -> None:
+    """Children follow their parents. Each node's `errors` become those of the leaves that it was grown with."""
+    for node in range(len(column) - 1, -1, -1):
+        if column[node] != LEAF:
+            as_leaf, errors[node] = errors[node], 0
+            for child in range(first_child[node], first_child[node] + n_children[node]):
+                errors[node] += errors[child]
+            if as_leaf - errors[node] <= slack:
+                column[node] = LEAF

@@ -31,9 +31,9 @@ from tallyml.trees.members import (
     read_codes,
     tally,
     weight_at,
-    with_shared,
 )
 from tallyml.trees.search.sorting import Sorter, new_sorter, sort
+from tallyml.trees.stack import Stack, has_room, take_shared
 
 PRUNE, WEIGH, TRY, DECIDE = range(4)
 ROWS_A_CALL = 2**23
@@ -41,21 +41,8 @@ EMPTY = -1
 """Stands for the node of a branch that has none."""
 
 
-class Frames(Struct):
-    size: int
-    capacity: int
+class Frames(Stack):
     action: I32
-    node: I32
-    start: I64
-    stop: I64
-    free: I64
-    shared_start: I64
-    shared_stop: I64
-    before: F64
-    upto: F64
-
-
-FRAME_FIELDS = [name for name in Frames.__annotations__ if name not in ("size", "capacity")]
 
 
 class Pruner(Struct):
@@ -71,8 +58,6 @@ class Pruner(Struct):
     tried: float  # The sum of the TRY under way.
     adding: int  # Whether a TRY may add rows to the counts that are there: true if no row is ever shared.
     most_branches: int
-    member_capacity: int
-    members_wanted: int
 
 
 class Subtrees:
@@ -91,7 +76,6 @@ class Subtrees:
             child_of=np.empty(branches + 1, np.int32),
             totals=np.empty(members.n_classes, np.int64),
             most_branches=branches + 1,
-            member_capacity=len(members.row),
         )
         self._sharing, self._free = sharing, len(members.row)
 
@@ -114,45 +98,26 @@ class Subtrees:
     def _run(self, action: int, node: int, start: int, stop: int) -> None:
         pruner, frames = self._pruner, self._pruner.frames
         self._make_room()
-        first = {"action": action, "node": node, "start": start, "stop": stop, "free": self._free}
-        for name in FRAME_FIELDS:
-            getattr(frames, name)[0] = first.get(name, 0)
-        frames.size = 1
+        frames.start_with(1, action=action, node=node, start=start, stop=stop, free=self._free)
         while frames.size:
             stop_if_abandoned()
-            self._make_room()
             _work(pruner)
+            self._make_room()
 
     def _make_room(self) -> None:
         pruner, frames = self._pruner, self._pruner.frames
         make_room_for(pruner.nodes, pruner.most_branches)
         pruner.enlarge(pruner.nodes.capacity, "errors")
-        if frames.size + pruner.most_branches > frames.capacity:
-            frames.capacity = 2 * (frames.size + pruner.most_branches) + 64
-            frames.enlarge(frames.capacity, *FRAME_FIELDS)
-        if pruner.members_wanted > pruner.member_capacity:
-            pruner.member_capacity = 2 * pruner.members_wanted
-            pruner.members.enlarge(pruner.member_capacity, "row", "weight")
+        frames.make_room(pruner.members, pruner.most_branches)
 
 
 @kernel
 def _work(pruner: Pruner) -> None:
-    frames, nodes, done = pruner.frames, pruner.nodes, 0
-    while frames.size and done < ROWS_A_CALL:
+    frames, more, done = pruner.frames, pruner.most_branches, 0
+    while frames.size and done < ROWS_A_CALL and has_room(frames, more) and has_room_for(pruner.nodes, more):
         at = frames.size - 1
-        rows, shared = frames.stop[at] - frames.start[at], frames.shared_stop[at] - frames.shared_start[at]
-        pruner.members_wanted = frames.free[at] + rows + shared if shared else 0
-        if pruner.members_wanted > pruner.member_capacity or frames.size + pruner.most_branches > frames.capacity:
-            return
-        if not has_room_for(nodes, pruner.most_branches):
-            return
-        if shared:
-            free, first, last = frames.free[at], frames.shared_start[at], frames.shared_stop[at]
-            end = with_shared(
-                pruner.members, frames.start[at], frames.stop[at], first, last, frames.before[at], frames.upto[at], free
-            )
-            frames.start[at], frames.stop[at], frames.free[at], frames.shared_stop[at] = free, end, end, first
-        done += rows + shared + 8
+        take_shared(frames, at, pruner.members)
+        done += frames.stop[at] - frames.start[at] + 8
         if frames.action[at] == WEIGH:
             _weigh(pruner, at)
         elif frames.action[at] == DECIDE:

@@ -14,7 +14,7 @@ from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset
 from tallyml.engines.base import Blocks, Engine
 from tallyml.engines.local import LocalEngine
-from tallyml.trees.bins import Bins, Ranges, code_block, make_bins, sample_of, sample_step
+from tallyml.trees.bins import Bins, Ranges, bins_for, code_block, make_bins, sample_of, sample_step
 from tallyml.trees.growth.draft import most_nodes
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.placement import TreeBlock, merged
@@ -36,7 +36,7 @@ def job_for(data: Dataset, policy: Policy) -> Job:
     return Job(
         policy=policy,
         tuning=tuning.get(),
-        categories=np.array([len(column.categories) for column in data.schema.features], np.int64),
+        categories=data.schema.features.n_categories,
         sparse=data.sparse,
         cells_a_row=data.cells_a_row,
         bytes_a_row=data.bytes_a_row + data.cells_a_row + 16,
@@ -86,7 +86,7 @@ def _learn_binned(blocks: Blocks[TreeBlock], job: Job, learn: Callable[[Binned],
     every = sample_step(job.rows, job.cells_a_row)
     samples: list[Block] | None = blocks.reduce(lambda rows: sample_of(rows.block, every), operator.add, "Sampling")
     assert samples
-    bins = make_bins(samples, job.categories, job.policy.n_classes, job.tuning.most_bins)
+    bins = make_bins(samples, job.categories, job.policy.n_classes, job.tuning.most_bins or bins_for(job.rows))
     del samples
     coded = blocks.map(partial(_coded, bins)).cache()
     ranges = coded.fold(partial(Ranges, len(bins.upper)), _add_ranges, Ranges.add, "Binning")

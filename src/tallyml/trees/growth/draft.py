@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
+from tallyml.base.jit import kernel
+from tallyml.base.struct import I32, I64
 from tallyml.data.block import spread
 from tallyml.trees.members import NO_BRANCH
 
@@ -50,12 +50,21 @@ def leaves(size: int, n_classes: int) -> Draft:
     return Draft(column, first_child, n_children, gap_branch, below, above, first_route, n_routes, counts, none, none)
 
 
-def levels_of(draft: Draft, roots: NDArray[np.int64]) -> list[NDArray[np.int64]]:
-    """The nodes that some roots reach, by depth."""
-    sizes, levels = np.where(draft.column == LEAF, 0, draft.n_children), [roots]
-    while len(below := spread(draft.first_child[levels[-1]], sizes[levels[-1]])):
-        levels.append(below)
-    return levels
+def breadth_first(draft: Draft, roots: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The nodes that some roots reach. No root may reach another."""
+    order = np.empty(len(draft.column), np.int64)
+    order[: len(roots)] = roots
+    return order[: _append_children(draft.column, draft.first_child, draft.n_children, order, len(roots))]
+
+
+@kernel
+def _append_children(column: I32, first_child: I32, n_children: I32, order: I64, size: int) -> int:
+    at = 0
+    while at < size:
+        node, at = order[at], at + 1
+        for branch in range(0 if column[node] == LEAF else n_children[node]):
+            order[size], size = first_child[node] + branch, size + 1
+    return size
 
 
 def subtrees_of(draft: Draft, roots: NDArray[np.int64], consume: bool = False) -> Draft:
@@ -63,30 +72,14 @@ def subtrees_of(draft: Draft, roots: NDArray[np.int64], consume: bool = False) -
 
     To `consume` the draft frees each of its arrays once it has been copied.
     """
-    order = np.concatenate(levels_of(draft, roots))
+    order = breadth_first(draft, roots)
     kept = {name: (vars(draft).pop if consume else vars(draft).get)(name)[order] for name in NODE_FIELDS}  # type: ignore[index]
     leaf = kept["column"] == LEAF
     kept["n_children"][leaf], kept["n_routes"][leaf], kept["gap_branch"][leaf] = 0, 0, NO_BRANCH
     routes = spread(kept["first_route"], kept["n_routes"])
-    kept["first_child"] = np.cumsum(kept["n_children"], dtype=np.int32) - kept["n_children"] + len(roots)
-    kept["first_route"] = np.cumsum(kept["n_routes"], dtype=np.int64) - kept["n_routes"]
+    kept["first_child"] = kept["n_children"].cumsum(dtype=np.int32) - kept["n_children"] + len(roots)
+    kept["first_route"] = kept["n_routes"].cumsum(dtype=np.int64) - kept["n_routes"]
     return Draft(**kept, route_code=draft.route_code[routes], route_branch=draft.route_branch[routes])
-
-
-def inner_levels(draft: Draft) -> list[tuple[NDArray[np.int64], slice]]:
-    """For a tree in breadth-first order, from the bottom up: a level's inner nodes, and the level below."""
-    levels = levels_of(draft, ROOT)
-    return [(upper[draft.column[upper] != LEAF], slice(lower[0], lower[-1] + 1)) for upper, lower in pairwise(levels)][
-        ::-1
-    ]
-
-
-def sums_over_leaves(draft: Draft, values: NDArray[Any]) -> NDArray[Any]:
-    """For each node of a tree in breadth-first order, the sum of `values` over the leaves below it."""
-    sums = values.copy()
-    for inner, below in inner_levels(draft):
-        sums[inner] = np.add.reduceat(sums[below], draft.first_child[inner] - below.start)
-    return sums
 
 
 def graft(top: Draft, subtrees: Sequence[tuple[NDArray[np.int64], Draft]]) -> Draft:

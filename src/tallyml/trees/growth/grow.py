@@ -49,7 +49,7 @@ def grow(data: Binned) -> Draft:
     for key, draft in levels.blocks.regroup(finish.split, finish.grow, "Growing subtrees") if groups else ():
         subtrees.append((groups[key], draft))
         check_size(nodes := nodes + len(draft.column), job.most_nodes)
-    deferred = np.array(list(levels.deferred), np.int64)
+    deferred = np.array(list(levels.deferral.children), np.int64)
     for batch in in_batches(roots["rows"][deferred].tolist(), job.rows):
         at = deferred[batch]
         own = levels.blocks.map(RowsOf(levels.route_to(at), at, np.arange(len(at)))).cache()
@@ -57,7 +57,7 @@ def grow(data: Binned) -> Draft:
         subtrees.append((at, grow(Binned(own, data.bins, job_at(at)))))
         own.release()
         check_size(nodes := nodes + len(subtrees[-1][1].column), job.most_nodes)
-    levels.release()
+    levels.remaining.release()
     return graft(top, subtrees)
 
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from tallyml.base.intrinsics import offset
 from tallyml.base.jit import as_bool, as_int, kernel
 from tallyml.data.keys import HIGHEST, LOWEST
+from tallyml.trees.growth.lookahead import Lookahead
 from tallyml.trees.growth.placement import Route, TreeBlock
-from tallyml.trees.members import Members, Split, count, tally
+from tallyml.trees.members import Members, count, tally
 from tallyml.trees.search.opening import Found, Request, new_found, sift
 
 Integers = NDArray[np.int64]
@@ -38,14 +39,6 @@ class Wanted(NamedTuple):
     """One table of counts, of the rows of some nodes together."""
 
     nodes: Integers
-    active: NDArray[np.int32]
-
-
-class Lookahead(NamedTuple):
-    """A table for each branch of a split that a node may turn out to choose."""
-
-    node: int
-    split: Split
     active: NDArray[np.int32]
 
 

@@ -5,15 +5,13 @@ proportion to its rows. A large node has a *slot* of full counts, which its larg
 inherits less its siblings. The heir goes last, so slots in use never outnumber log2 of the rows.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import lowest_bit, offset, without_lowest_bit
 from tallyml.base.jit import as_bool, as_int, inline, kernel, step
 from tallyml.base.progress import stop_if_abandoned
-from tallyml.base.struct import F64, I32, I64, Struct
+from tallyml.base.struct import I32, I64, Struct
 from tallyml.trees.growth.draft import Draft, check_size
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.nodes import Nodes, draft_of, has_room_for, make_leaf, make_room_for
@@ -25,7 +23,6 @@ from tallyml.trees.members import (
     most_branches,
     partition,
     tally,
-    with_shared,
 )
 from tallyml.trees.rules import Rules, rules_of
 from tallyml.trees.search.choice import choose, spell_out
@@ -43,6 +40,7 @@ from tallyml.trees.search.opening import (
     sift,
 )
 from tallyml.trees.search.state import NO_CUT, UNSURE, Search, begin, forget_cuts, make_room, new_search
+from tallyml.trees.stack import Stack, has_room, take_shared
 
 CELLS_A_CALL = 2**25
 """The kernel returns after about so much work, so that Ctrl-C is heard."""
@@ -50,29 +48,15 @@ SLOT_BYTES = 2**26
 NO_SLOT = -1
 
 
-class Pending(Struct):
-    """The stack of nodes still to be grown."""
+class Pending(Stack):
+    """The nodes still to be grown."""
 
-    size: int
-    capacity: int
-    node: I32
-    start: I64
-    stop: I64
     depth: I64
     seed: I64
     n_active: I64
     slot: I64  # The first that is free, or for an heir the one that it inherits.
     heir: I32
     owed_slot: I64  # The slot that it must take its own counts off.
-    # For a node with shared rows: those rows, its piece of them, and the free end of the members.
-    shared_start: I64
-    shared_stop: I64
-    before: F64
-    upto: F64
-    free: I64
-
-
-PENDING_FIELDS = [name for name in Pending.__annotations__ if name not in ("size", "capacity")]
 
 
 class Grower(Struct):
@@ -94,8 +78,6 @@ class Grower(Struct):
     slots: I64
     large: int  # The rows from which a node uses a slot.
     most_branches: int
-    member_capacity: int
-    members_wanted: int
 
 
 def large_rows(cells: int, cells_a_row: float) -> int:
@@ -110,16 +92,15 @@ def grow_subtrees(members: Members, edges: NDArray[np.int64], job: Job) -> Draft
     nodes, pending = grower.nodes, grower.pending
     nodes.size = roots
     _make_room(grower, roots)
-    pending.size = roots
-    first: dict[str, Any] = {"node": np.arange(roots), "start": edges[:-1], "stop": edges[1:], "depth": job.depths}
-    first |= {"seed": job.seeds, "n_active": members.bins.n_columns, "owed_slot": NO_SLOT, "free": len(members.row)}
-    for name in PENDING_FIELDS:
-        getattr(pending, name)[:roots] = first.get(name, 0)
+    pending.start_with(
+        roots, node=np.arange(roots), start=edges[:-1], stop=edges[1:], free=len(members.row), depth=job.depths,
+        seed=job.seeds, n_active=members.bins.n_columns, owed_slot=NO_SLOT,
+    )  # fmt: skip
     while pending.size:
         stop_if_abandoned()
-        _make_room(grower, 0)
         _grow(grower)
         check_size(nodes.size, job.most_nodes)
+        _make_room(grower, 0)
     return draft_of(nodes)
 
 
@@ -150,36 +131,24 @@ def _new_grower(members: Members, rules: Rules, rows: int) -> Grower:
         slots=np.empty(n_slots * cells, np.int64),
         large=large,
         most_branches=branches,
-        member_capacity=len(members.row),
     )
 
 
 def _make_room(grower: Grower, roots: int) -> None:
-    nodes, pending, more = grower.nodes, grower.pending, grower.most_branches + roots
-    make_room_for(nodes, more)
-    if pending.size + more > pending.capacity:
-        pending.capacity = 2 * (pending.size + more) + 64
-        pending.enlarge(pending.capacity, *PENDING_FIELDS)
-    if grower.members_wanted > grower.member_capacity:
-        grower.member_capacity = 2 * grower.members_wanted
-        grower.members.enlarge(grower.member_capacity, "row", "weight")
+    make_room_for(grower.nodes, grower.most_branches + roots)
+    grower.pending.make_room(grower.members, grower.most_branches + roots)
 
 
 @kernel
 def _grow(grower: Grower) -> None:
     """Grow pending nodes until none is left, a buffer is full or it is time to return."""
     members, search, nodes, pending = grower.members, grower.search, grower.nodes, grower.pending
-    n_classes, work = members.n_classes, 0
-    while pending.size and work < CELLS_A_CALL and _has_room(grower):
+    n_classes, more, work = members.n_classes, grower.most_branches, 0
+    while pending.size and work < CELLS_A_CALL and has_room(pending, more) and has_room_for(nodes, more):
         pending.size -= 1
         at = pending.size
+        take_shared(pending, at, members)
         node, start, stop, free = pending.node[at], pending.start[at], pending.stop[at], pending.free[at]
-        if pending.shared_stop[at] > pending.shared_start[at]:
-            shared_start, shared_stop = pending.shared_start[at], pending.shared_stop[at]
-            stop = with_shared(
-                members, start, stop, shared_start, shared_stop, pending.before[at], pending.upto[at], free
-            )
-            start, free = free, stop
         for label in range(n_classes):
             search.totals[label] = 0
         tally(members, start, stop, search.totals, as_int(0))
@@ -200,16 +169,6 @@ def _grow(grower: Grower) -> None:
             _push_children(grower, at, grower.n_active, masked, free)
         if masked:
             _clean_small_counts(grower, was_active)
-
-
-@inline
-def _has_room(grower: Grower) -> bool:
-    nodes, pending, more, at = grower.nodes, grower.pending, grower.most_branches, grower.pending.size - 1
-    shared = pending.shared_stop[at] - pending.shared_start[at]
-    grower.members_wanted = pending.free[at] + pending.stop[at] - pending.start[at] + shared if shared else 0
-    if grower.members_wanted > grower.member_capacity or pending.size + more > pending.capacity:
-        return False
-    return has_room_for(nodes, more)
 
 
 @inline

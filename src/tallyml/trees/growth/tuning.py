@@ -3,14 +3,12 @@
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from tallyml.trees.bins import MOST_BINS
-
 
 @dataclass(frozen=True)
 class Tuning:
     """None leaves a choice to the rule that estimates whether it pays."""
 
-    most_bins: int = MOST_BINS
+    most_bins: int | None = None
     task_rows: int | None = None
     """The rows from which down a node is finished within one task."""
     fetch_rows: int | None = None
