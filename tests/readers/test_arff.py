@@ -158,3 +158,40 @@ def test_generated_tables_round_trip(file, seed):
         lines.append("{" + comma.join(entries) + "}" if sparse else comma.join(written(v, draw) for v in row))
     found = read(file(draw.choice(["\n", "\r\n"]).join(lines), "a.arff"), block=2500)
     assert found == dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize("name", ["a.arff", "a.svm"])
+def test_numbers_are_the_nearest_floats(file, name):
+    draw = random.Random(0)
+    texts = [
+        "9007199254740993e1",
+        "9007199254740992e-22",
+        "1e23",
+        "1e-400",
+        "1e999",
+        "5.",
+        ".5",
+        "1e0000000000000000000001",
+    ]
+    for _ in range(20_000):
+        digits = "".join(draw.choices("00123456789", k=draw.randrange(1, 22)))
+        point = draw.randrange(len(digits) + 1)
+        power = draw.choice(["", f"e{draw.randrange(-30, 30)}", f"E+{draw.randrange(25)}"])
+        texts.append(
+            draw.choice(["", "-", "+"]) + digits[:point] + "." * (draw.random() < 0.8) + digits[point:] + power
+        )
+    start, row = ("@relation r\n@attribute f1 real\n@data\n", "{}\n") if name == "a.arff" else ("", "1 1:{}\n")
+    assert read(file(start + "".join(map(row.format, texts)), name))["f1"] == list(map(float, texts))
+
+
+def test_many_nominal_values_are_told_apart(file):
+    values = [f"v{number}" for number in range(5000)]
+    lists = "".join(f"@attribute {name} {{{','.join(own)}}}\n" for name, own in [("a", values), ("b", values[::-1])])
+    text = f"@relation r\n{lists}@data\n" + "".join(f"{value},'{value}'\n" for value in values)
+    assert read(file(text, "a.arff")) == {"a": values, "b": values}
+
+
+@pytest.mark.parametrize("rows", ["big,-9\nodd,0\n'big',x\n", "{0 big,1 -9.0}\n{0 odd}\n{0 big,1 x}\n"])
+def test_named_gaps(file, rows):
+    found = read(file(HEADER + rows, "a.arff"), missing=["big", "odd", "x", -9, 1])
+    assert found == {"size": [None] * 3, "n": [None, 0, None]}

@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -12,6 +13,7 @@ from tallyml.base.errors import Notice, TallyError
 from tallyml.base.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from tallyml.data.batch import Kind
 from tallyml.data.readers import read_table
+from tallyml.data.readers.dialect import quotes_are_regular
 from tests.readers.helpers import ClusterLike, batches_of, columns_of, read
 
 CLEAN = "size,colour,weight\n1,dark red,2.5\n2,blue,\n3,blue,0.25\n"
@@ -237,3 +239,29 @@ def test_one_column_with_decimal_commas_is_explained(file, whole):
     with pytest.raises(TallyError, match="give --decimal ','"):
         read(path)
     assert read(path, decimal=",") == {"x": [7] * whole + [1.5, 2.5]}
+
+
+@pytest.mark.parametrize("rows", [5, 900])
+@pytest.mark.parametrize("block", [1000, 2**20])
+def test_a_row_of_totals_is_skipped(file, rows, block):
+    table = {"n": list(range(rows)), "x": [row / 4 for row in range(rows)], "y": [row % 2 for row in range(rows)]}
+    text = "n,x,y\n" + "".join(f"{n},{x},{y}\n" for n, x, y in zip(*table.values(), strict=True))
+    with pytest.warns(Notice, match=f"line {rows + 2} holds the totals"):
+        assert read(file(f"{text}Grand Total:,{sum(table['x'])},{sum(table['y'])}\n"), block=block) == table
+
+
+def test_a_row_that_is_only_called_total_is_data(file):
+    assert read(file("brand,x\nShell,1\nEsso,2\nTotal,4\n")) == {"brand": ["Shell", "Esso", "Total"], "x": [1, 2, 4]}
+
+
+@pytest.mark.parametrize(("gaps", "middle"), [(",", []), ('"", ', []), ("NA,NA", [None]), ("NA,NA\n,", [None])])
+def test_a_row_of_empty_cells_is_none_but_a_row_of_gap_words_is_one(file, gaps, middle):
+    assert read(file(f"a,b\n1,2\n{gaps}\n3,4\n")) == {"a": [1, *middle, 3], "b": [2, *middle, 4]}
+
+
+def test_regular_quotes_are_those_of_the_grammar():
+    draw = random.Random(0)
+    grammar = re.compile(rb'(?:(?:"(?:[^"]|"")*"|[^"\r\n,]*)(?:,|\r?\n))*')
+    for _ in range(5000):
+        data = bytes(draw.choices(b'"""a,,\r\n', k=draw.randrange(9))) + b"\n"
+        assert quotes_are_regular(data, ",") == bool(grammar.fullmatch(data)), data

@@ -102,3 +102,23 @@ def test_a_cover_page_is_passed_over(book):
 def test_a_file_that_is_no_workbook_is_refused(file):
     with pytest.raises(TallyError, match="as a workbook"):
         read(file("a,b\n1,2\n", "a.xlsx"))
+
+
+def test_a_stray_cell_far_away_is_refused_but_a_far_format_is_not(tmp_path):
+    for name, value in ("format.xlsx", None), ("stray.xlsx", "x"):
+        with xlsxwriter.Workbook(tmp_path / name) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column(0, 0, ["a", 1, 2])
+            sheet.write(1_048_575, 16_383, value, book.add_format({"bold": True}))
+    assert read(tmp_path / "format.xlsx") == {"a": [1, 2]}
+    with pytest.raises(TallyError, match="column XFD and row 1,048,576, past the limit"):
+        read(tmp_path / "stray.xlsx")
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, [1] * 2000)
+    monkeypatch.setattr("tallyml.data.readers.excel_size.MAX_WORKBOOK_BYTES", 50_000)
+    assert (tmp_path / "a.xlsx").stat().st_size < 50_000
+    with pytest.raises(TallyError, match="Unpacked, .* is past the limit"):
+        read(tmp_path / "a.xlsx")

@@ -5,7 +5,7 @@ import pytest
 
 from tallyml.base.errors import Notice, TallyError
 from tallyml.data.readers import read_table
-from tests.readers.helpers import day, read
+from tests.readers.helpers import ClusterLike, batches_of, columns_of, day, read
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -54,3 +54,25 @@ def test_numbers_keep_their_values_beside_strings(file, array, decimal):
     rows = [f'{{"x": {x}, "z": "1,5"}}' for x in ("1.234", '"n/a"', "900", '"8,5"', '"1.234"')]
     path = file(f"[{','.join(rows)}]" if array else "\n".join(rows), "a.json")
     assert read(path, decimal=decimal) == {"x": [1.234, None, 900, 8.5, 1234], "z": [1.5] * 5}
+
+
+def test_an_array_is_read_in_chunks_whatever_its_strings_hold(file):
+    texts = ["],", '\\"},{', "\\", "[", "a\nb"] * 300
+    table = read_table(file("\ufeff\n" + json.dumps([{"t": text} for text in texts], indent=2), "a.json"))
+    assert len(batches_of(table, engine=ClusterLike(997))) > 20
+    assert columns_of(table, engine=ClusterLike(997)) == {"t": texts}
+
+
+@pytest.mark.parametrize(
+    ("end", "message"),
+    [
+        ('{"a": 1}', "is cut short"),
+        ('{"a": "1}]', "is cut short|record 201, character"),
+        ('{"a": 1} {"a": 2}]', "record 201, character"),
+        ("7]", "record 201 is not a JSON object"),
+        ('{"a": "ten"}]', "record 201, column 'a'"),
+    ],
+)
+def test_a_wrong_array_is_named(file, end, message):
+    with pytest.raises(TallyError, match=message):
+        read(file("[" + '{\n"a": 1\n},\n' * 200 + end, "a.json"), block=700)

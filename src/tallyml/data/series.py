@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tallyml.data.batch import GAP, Cells, Dates, Labels, Numbers, check_range, narrowest_integer, unusable
 
@@ -20,13 +21,20 @@ def labels_of(series: pl.Series) -> Labels:
         # Categories of its own, so that no table of text outlives the batch.
         categories = pl.Categories.random()
         coded = series.cast(pl.String).cast(pl.Categorical(categories))
-        values, positions = categories.to_series(), coded.to_physical().cast(pl.Int32)
+        positions = coded.to_physical().cast(pl.Int32)
+        # `categories.to_series()` would make a Python object of each.
+        count = int(positions.max()) + 1 if positions.count() else 0  # type: ignore[arg-type]
+        values = pl.Series(np.arange(count, dtype=np.uint32)).cat.to(coded.dtype).cast(pl.String)
     else:
         values = series.drop_nulls().unique().sort()
         positions = pl.select(
             pl.when(series.is_not_null()).then(values.search_sorted(series).cast(pl.Int32))
         ).to_series()
-    return Labels(positions.fill_null(-1).to_numpy().astype(narrowest_integer(-1, len(values))), values.alias(""))
+    return Labels(_filled(positions, -1).astype(narrowest_integer(-1, len(values))), values.alias(""))
+
+
+def _filled(series: pl.Series, gap: int) -> NDArray[Any]:
+    return (series.fill_null(gap) if series.has_nulls() else series).to_numpy()
 
 
 def cells_of(series: pl.Series, shrink: bool = False) -> Cells:
@@ -58,5 +66,5 @@ def _whole_numbers(series: pl.Series, shrink: bool) -> Numbers:
         return Numbers(series.to_numpy().copy())
     low, high = (int(value or 0) for value in (series.min(), series.max()))  # type: ignore[arg-type]
     check_range(series.name, low, high)
-    values = series.cast(pl.Int64).fill_null(GAP).to_numpy()
+    values = _filled(series.cast(pl.Int64), GAP)
     return Numbers(values if series.has_nulls() else values.astype(narrowest_integer(low, high)))

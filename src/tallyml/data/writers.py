@@ -6,7 +6,6 @@ import datetime
 import io
 import math
 import os
-import tempfile
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import PurePath
@@ -15,7 +14,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from tallyml.base.errors import TallyError
-from tallyml.base.files import replacing
+from tallyml.base.files import replacing, scratch_folder
 from tallyml.base.text import print_bytes
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
@@ -117,8 +116,8 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> int:
 
     rows = 0
     # Rows go to a scratch file as they come, which must go away after an error too.
-    with tempfile.TemporaryDirectory(prefix="tallyml-", ignore_cleanup_errors=True) as scratch:
-        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+    with scratch_folder() as scratch:
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True})
         sheet = book.add_worksheet()
         formats: dict[type, Any] = {
             datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),

@@ -18,7 +18,7 @@ from tallyml.data.readers.arff_kernel import NUMERIC, OTHER
 from tallyml.data.readers.chunks import Chunk
 from tallyml.data.readers.entries import Entries
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.spellings import GAP_WORDS, dates_by_format
+from tallyml.data.readers.spellings import dates_by_format, gap_words
 from tallyml.data.series import labels_of
 
 
@@ -38,7 +38,7 @@ class RowParser:
         gaps = dict.fromkeys(options.missing, np.nan)
         self.positions = [{value: float(at) for at, value in enumerate(values)} | gaps for values in self.lists]
         self._columns = arff_kernel.columns_of(types, self.positions, spaced)
-        self._marks = b", \t\r\v\f" if spaced else b","
+        self._marks = ", \t\r\v\f" if spaced else ","
 
     def parse(self, chunk: Chunk) -> tuple[Entries, dict[int, Cells]]:
         """The entries, and the string and date columns, whose entries are zero.
@@ -111,7 +111,7 @@ class _LateCells:
             numbers = cells.cast(pl.Float64, strict=False)
             unread = numbers.is_null().arg_true()
             words = cells.gather(unread)
-            gap = words.is_in(["?", "", *self.parser.options.missing]) | words.str.to_lowercase().is_in(GAP_WORDS)
+            gap = words.is_in(["?", "", *self.parser.options.missing]) | gap_words(words)
             if len(wrong := unread.filter(~gap)):
                 fault = f"{cells[wrong[0]][:60]!r} is not a number. If it marks a gap, name it with --missing"
                 self._refuse(late[wrong[0]], fault)

@@ -13,12 +13,13 @@ from typing import Any
 import polars as pl
 
 from tallyml.base.errors import TallyError, listed
-from tallyml.data.readers.chunks import Chunk, TextFile
+from tallyml.data.readers.chunks import Chunk, TextFile, count_of
 from tallyml.data.readers.dialect import (
     Record,
     first_records,
     joins_rows,
     quote_fault,
+    quotes_are_regular,
     quotes_are_text,
     records_of,
     sniff_separator,
@@ -112,8 +113,8 @@ class Delimited(TextSheet):
         if self._looks_regular(chunk.data):
             with suppress(pl.exceptions.PolarsError):
                 frame = self._parse(chunk.data, hints, self.quoted, self.trailing)
-                if self._is_whole(frame, chunk.data):
-                    return frame.drop("") if self.trailing else frame
+                if (rows := self._rows(frame, chunk.data, hints)) is not None:
+                    return rows.drop("") if self.trailing else rows
         return self._parse(self._tidied(chunk), hints, True, False)
 
     def _looks_regular(self, data: bytes) -> bool:
@@ -126,15 +127,7 @@ class Delimited(TextSheet):
             return False
         if b"\r" in data and len(self.names) == 1 and data.count(b"\r") != data.count(b"\r\n"):
             return False
-        if not self.quoted or b'"' not in data:
-            return True
-        mark = f"\\x{ord(self.separator):02x}"
-        cell = f'(?:"(?:[^"]|"")*"|[^"\\r\\n{mark}]*)'
-        try:
-            text = pl.Series([data]).cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return False
-        return bool(text.str.contains(rf"\A(?:{cell}(?:{mark}|\r?\n))*\z").item())
+        return not self.quoted or b'"' not in data or quotes_are_regular(data, self.separator)
 
     def _parse(self, data: bytes, hints: Mapping[str, Hint], quoted: bool, trailing: bool) -> pl.DataFrame:
         names = self.names + [""] * trailing
@@ -168,23 +161,29 @@ class Delimited(TextSheet):
             {column.name: hints[column.name] for column in frame if column.name in hints and not column.has_nulls()}
         )
 
-    def _is_whole(self, frame: pl.DataFrame, data: bytes) -> bool:
-        """Whether each line gave one full row. Polars pads short rows and blank lines with nulls."""
-        if b'"' in data and frame.height != data.count(b"\n") and self._may_join_rows(frame):
-            return False
+    def _rows(self, frame: pl.DataFrame, data: bytes, hints: Mapping[str, Hint]) -> pl.DataFrame | None:
+        """The rows of the frame, if each line gave a full one. Polars pads short rows and blank lines with nulls."""
+        if b'"' in data and frame.height != count_of(data, "\n") and self._may_join_rows(frame):
+            return None
         last = frame.to_series(-1)
         if self.trailing and last.null_count() < frame.height:
-            return False
+            return None
         if not (blank := _blank(last)).any():
-            return True
-        unsure = frame.filter(blank & _blank(frame.to_series()))
-        if unsure.height and pl.select(pl.all_horizontal(map(_blank, unsure)).any()).item():
-            return False
-        extra = data.count(self.separator.encode()) - frame.height * (frame.width - 1)
+            return frame
+        extra = count_of(data, self.separator) - frame.height * (frame.width - 1)
         if self.quoted and b'"' in data:
             texts = (column for column in frame if column.dtype == pl.String)
             extra -= sum(int(column.str.count_matches(self.separator, literal=True).sum()) for column in texts)
-        return extra == 0
+        if extra:
+            return None
+        for column in frame:
+            if not (blank := blank & _blank(column)).any():
+                return frame
+        if any(hint.gap for hint in hints.values()):
+            # A row of words for gaps is null too, but it is a row.
+            empty_line = rb'\n[ \t\r"%s]*+\n' % re.escape(self.separator.encode())
+            return None if re.search(empty_line, b"\n" + data) else frame
+        return frame if self.empty else frame.filter(~blank)
 
     def _may_join_rows(self, frame: pl.DataFrame) -> bool:
         """Whether a cell has a line break, and the separators of a whole row, as one between stray quotes does."""
@@ -238,4 +237,4 @@ class Delimited(TextSheet):
 
 
 def _blank(column: pl.Series) -> pl.Series:
-    return column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
+    return ~column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_null()

@@ -11,6 +11,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_LINE_BYTES
 from tallyml.data.readers.chunks import Chunk
@@ -110,6 +112,19 @@ def quotes_are_text(text: str) -> bool:
         return any(joins_rows(record, lines) for record in _split(text, "\t", True))
     except QuoteError as error:
         return not error.unclosed or len({line.count("\t") for line in lines[error.line :] if line}) == 1
+
+
+def quotes_are_regular(data: bytes, separator: str) -> bool:
+    """Whether, in whole lines, quote marks only enclose whole cells, and no bare carriage return is outside them."""
+    text = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    # A doubled quote mark closes and opens again. Before the first byte stands the last, a line end.
+    edge = np.zeros(256, bool)
+    edge[list(f'"\r\n{separator}'.encode())] = True
+    if len(quotes) % 2 or not (edge.take(text[quotes[::2] - 1]).all() and edge.take(text[quotes[1::2] + 1]).all()):
+        return False
+    returns = np.flatnonzero(text == ord("\r"))
+    return bool((np.searchsorted(quotes, returns[text[returns + 1] != ord("\n")]) % 2).all())
 
 
 def records_of(

@@ -19,7 +19,7 @@ from tallyml.base.errors import TallyError
 from tallyml.base.jit import as_int, inline
 from tallyml.base.struct import F64, I32, U8, Struct
 from tallyml.data.batch import FLOAT_EXACT
-from tallyml.data.readers.chunks import Chunk, not_utf8
+from tallyml.data.readers.chunks import Chunk, count_of, not_utf8
 
 NEWLINE, TAB, RETURN, SPACE, PLUS, MINUS, POINT, ZERO, NINE, SMALL_E, LARGE_E = b"\n\t\r +-.09eE"
 EXACT_TENS = np.array([float(10**power) for power in range(23)])
@@ -148,12 +148,12 @@ def put_off(scan: Scan, entry: int, start: int, end: int) -> None:
 class Entries:
     """A chunk's cells in row order, as a kernel left them. Those that it put off are for the caller to fill in."""
 
-    def __init__(self, chunk: Chunk, cut: Callable[[Scan], int], marks: bytes) -> None:
+    def __init__(self, chunk: Chunk, cut: Callable[[Scan], int], marks: str) -> None:
         """`cut` gives 0 or a fault, which is in the last row. A row has at most one entry more than it has `marks`."""
         assert chunk.data.endswith(b"\n")
         data = np.frombuffer(chunk.data, np.uint8)
-        lines = np.count_nonzero(data == NEWLINE)
-        most = lines + sum(np.count_nonzero(data == mark) for mark in marks)
+        lines = count_of(chunk.data, "\n")
+        most = lines + sum(count_of(chunk.data, mark) for mark in marks)
         scan = Scan(
             data=data,
             size=len(data),

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import fastexcel
 import polars as pl
 
 from tallyml.base.errors import TallyError, listed, notify
+from tallyml.data.readers.evidence import Spot
+from tallyml.data.readers.excel_size import checked_content
 from tallyml.data.readers.files import File
 from tallyml.data.readers.layout import ROWS_JUDGED, find_layout
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.sheets import Held, as_text
+from tallyml.data.readers.sheets import BATCH_ROWS, HEAD_ROWS, Hint, Sheet, as_text
 from tallyml.data.readers.spellings import marked
 
 # It logs a warning for each empty column, which Python would print for want of a handler.
@@ -21,9 +25,48 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 DAY_ZERO = r"^1899-12-3[01] ([0-9]{2}:)"
 
 
-def read_workbook(file: File, options: Options) -> Held:
-    with file.unpacked() as stream:
-        content = stream.read()
+@dataclass(kw_only=True)
+class Worksheet(Sheet):
+    """It can only be read whole, so it is held in memory."""
+
+    frame: pl.DataFrame
+    place: str
+    rows: pl.Series
+    """Each row's number, which follows `place` in a message."""
+    above: Sequence[int] = (0,)
+    """The numbers of the header's row, or 0, and of the notes' rows."""
+
+    def every_row(self, with_notes: bool) -> Worksheet:
+        frame, rows, first = self.frame, self.rows.cast(pl.Int64), self.above[-1] + 1
+        if self.notes and with_notes:
+            notes = pl.DataFrame([row[: frame.width] for row in self.notes.rows], frame.columns, orient="row")
+            texts = [marked(as_text(own), own.is_not_null()) if own.dtype.is_numeric() else own for own in frame]
+            frame = pl.concat([notes, pl.DataFrame(texts)])
+            rows, first = pl.concat([pl.Series(self.above[1:]), rows]), self.above[0] + 1
+        numbers = pl.int_range(first, rows[-1] + 1 if len(rows) else first, eager=True)
+        if len(numbers) > len(rows):
+            positions = pl.repeat(None, len(numbers), dtype=pl.UInt32, eager=True)
+            frame = frame.select(pl.all().gather(positions.scatter(rows - first, range(len(rows)))))
+        return replace(self, frame=frame, rows=numbers, notes=None if with_notes else self.notes)
+
+    def parts(self, size: int) -> list[int]:
+        return [max(1, min(BATCH_ROWS, size // (4 * self.frame.width)))]
+
+    def chunks(self, part: int) -> Iterator[tuple[int, int, pl.DataFrame]]:
+        return ((start, part, self.frame.slice(start, part)) for start in range(0, self.frame.height, part))
+
+    def cells(self, chunk: pl.DataFrame, hints: Mapping[str, Hint]) -> pl.DataFrame:
+        return pl.DataFrame(dict(zip(self.names, chunk, strict=True)))
+
+    def head(self) -> tuple[int, int, pl.DataFrame]:
+        return 0, HEAD_ROWS, self.frame.head(HEAD_ROWS)
+
+    def where(self, spot: Spot) -> str:
+        return f"{self.place} {self.rows[spot.start + spot.row]:,}"
+
+
+def read_workbook(file: File, options: Options) -> Worksheet:
+    content = checked_content(file)
     try:
         return _table(file, fastexcel.read_excel(content), options)
     except fastexcel.FastExcelError as error:
@@ -63,7 +106,7 @@ def _chosen(file: File, book: fastexcel.ExcelReader, asked: str | int | None) ->
     return sheet
 
 
-def _table(file: File, book: fastexcel.ExcelReader, options: Options) -> Held:
+def _table(file: File, book: fastexcel.ExcelReader, options: Options) -> Worksheet:
     sheet = _chosen(file, book, options.sheet)
     place = f"{file}, sheet {sheet.name!r}, row"
     text = sheet.to_polars()
@@ -78,7 +121,7 @@ def _table(file: File, book: fastexcel.ExcelReader, options: Options) -> Held:
     rows = filled[layout.skip :]
     frame = pl.DataFrame(dict(zip(layout.names, columns, strict=False)))[rows - skip]
     notes = len(layout.notes.rows) if layout.notes else 0
-    return Held(
+    return Worksheet(
         file=file,
         names=layout.names,
         named=layout.named,

@@ -12,10 +12,10 @@ import polars as pl
 
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.data.batch import FLOAT_EXACT
-from tallyml.data.readers.chunks import Chunk, TextFile
+from tallyml.data.readers.chunks import Chunk, TextFile, count_of
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width
-from tallyml.data.readers.sheets import Held, Hint, Sheet, TextSheet
+from tallyml.data.readers.sheets import Hint, Sheet, TextSheet
 from tallyml.data.readers.spellings import STORED_NUMBER, marked
 
 SCAN_BYTES = 2**21
@@ -69,7 +69,9 @@ class Keys:
 
 def read_json(source: TextFile) -> Sheet:
     if next(source.blocks(0, 2**12), b"").lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-        return _array(source)
+        from tallyml.data.readers.json_array import ArrayFile  # It loads Numba.
+
+        source = ArrayFile(source.file, source.encoding, False, source.mac)
     # A key may first appear on the last line, so knowing the columns takes a pass.
     keys = Keys(source.file)
     rows = size = 0
@@ -78,7 +80,7 @@ def read_json(source: TextFile) -> Sheet:
             keys.add_schema(pl.scan_ndjson(chunk.data, infer_schema_length=None).collect_schema())
         except pl.exceptions.PolarsError:
             keys.add_records(_records(chunk))
-        rows, size = rows + chunk.data.count(b"\n"), size + len(chunk.data)
+        rows, size = rows + count_of(chunk.data, "\n"), size + len(chunk.data)
     schema = keys.schema()
     return JsonLines(
         file=source.file,
@@ -90,39 +92,22 @@ def read_json(source: TextFile) -> Sheet:
     )
 
 
-def _array(source: TextFile) -> Held:
-    whole = Chunk(source, 0, b"".join(source.blocks(0, SCAN_BYTES)))
-    records = _loaded(whole, whole.text().removeprefix("\N{BYTE ORDER MARK}"), 0)
-    place = f"{source.file}, record"
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise TallyError(f"{place} {number:,} is not a JSON object, as each must be.")
-    keys = Keys(source.file)
-    keys.add_records(records)
-    frame = _frame(records, keys.schema())
-    rows = pl.int_range(1, frame.height + 1, eager=True)
-    return Held(file=source.file, names=frame.columns, ignored=keys.nested(), frame=frame, place=place, rows=rows)
-
-
-def _loaded(chunk: Chunk, text: str, line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise TallyError(
-            f"{chunk.where(line + error.lineno - 1)}, character {error.colno}: {error.msg}. "
-            "Write one JSON object a line, or one array of them."
-        ) from None
-    except (RecursionError, ValueError) as error:
-        raise TallyError(f"{chunk.where(line)} cannot be read: {error}.") from None
-
-
 def _records(chunk: Chunk) -> Iterator[Record]:
-    for number, text in enumerate(chunk.text().split("\n")):
-        if text.strip():
-            record = _loaded(chunk, text, number)
-            if not isinstance(record, dict):
-                raise TallyError(f"{chunk.where(number)} is not a JSON object, as each line must be.")
-            yield record
+    for line, text in enumerate(chunk.text().split("\n")):
+        if not text.strip():
+            continue
+        try:
+            record = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise TallyError(
+                f"{chunk.where(line)}, character {error.colno}: {error.msg}. "
+                "Write one JSON object a line, or one array of them."
+            ) from None
+        except (RecursionError, ValueError) as error:
+            raise TallyError(f"{chunk.where(line)} cannot be read: {error}.") from None
+        if not isinstance(record, dict):
+            raise TallyError(f"{chunk.where(line)} is not a JSON object, as each {chunk.source.unit} must be.")
+        yield record
 
 
 def _frame(records: list[Record], schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
@@ -143,7 +128,8 @@ def _frame(records: list[Record], schema: Mapping[str, type[pl.DataType]]) -> pl
 
 def _with_marks(frame: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
     """Polars gives 1.234 and "1.234" as the same text. Read as floats, only the first has a value."""
-    unsure = [own.name for own in frame if own.dtype == pl.String and own.str.contains(r"^-?[0-9]+\.[0-9]").any()]
+    decimals = pl.selectors.string().str.contains(r"^-?[0-9]+\.[0-9]").any()
+    unsure = [own.name for own in frame.select(decimals) if own.item()]
     if not unsure:
         return frame
     floats = pl.read_ndjson(chunk.data, schema=dict.fromkeys(unsure, pl.Float64), ignore_errors=True)

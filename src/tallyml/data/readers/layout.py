@@ -13,10 +13,11 @@ import polars as pl
 
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.data.batch import Kind
+from tallyml.data.readers.evidence import Fit
 from tallyml.data.readers.files import File
 from tallyml.data.readers.names import check_width, distinct_names
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.survey import Fit, Survey
+from tallyml.data.readers.survey import Survey
 from tallyml.data.table import numbered_names
 
 ROWS_JUDGED = 100
@@ -54,10 +55,10 @@ class Grid:
         self.width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
         self.judged = min(self.width, COLUMNS_JUDGED)
         self.cells = [(row[: self.judged] + [""] * self.judged)[: self.judged] for row in self.rows]
-        survey = Survey(pl.Series([cell for row in self.cells for cell in row], dtype=pl.String), options)
-        gaps = survey.gaps[:-1].reshape(len(rows), -1)
-        neither = (survey.fits[Kind.NUMERIC] == Fit.NEITHER) & (survey.fits[Kind.DATE] == Fit.NEITHER)
-        self.words = neither[:-1].reshape(gaps.shape)
+        survey = Survey([pl.Series([cell for row in self.cells for cell in row], dtype=pl.String)], options)
+        cells = survey.cells.reshape(len(rows), -1)
+        gaps = survey.gaps[cells]
+        self.words = ((survey.fits[Kind.NUMERIC] == Fit.NEITHER) & (survey.fits[Kind.DATE] == Fit.NEITHER))[cells]
         self.values = ~self.words & ~gaps
 
     def votes(self, row: int) -> tuple[int, int]:

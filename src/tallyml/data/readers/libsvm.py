@@ -127,7 +127,7 @@ def _cut_rows(scan: Scan) -> int:
 
 def _cut(chunk: Chunk) -> Entries:
     """The entries, but for the numbers that were put off."""
-    entries = Entries(chunk, _cut_rows, b":")
+    entries = Entries(chunk, _cut_rows, ":")
     if entries.fault:
         _read_late(entries)  # A label that is no number tells more.
         where, word = entries.where(entries.rows - 1), entries.text_at(entries.fault_at, " \t")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,10 +13,10 @@ import polars as pl
 from tallyml.base.errors import notify
 from tallyml.data.batch import Kind
 from tallyml.data.readers.chunks import Chunk, Span, TextFile
+from tallyml.data.readers.evidence import Spot
 from tallyml.data.readers.files import File
 from tallyml.data.readers.layout import Notes
-from tallyml.data.readers.spellings import STORED_NUMBER, marked
-from tallyml.data.readers.survey import Spot
+from tallyml.data.readers.spellings import STORED_NUMBER
 
 HEAD_ROWS = 200
 BATCH_ROWS = 200_000
@@ -114,46 +114,6 @@ class TextSheet(Sheet):
         data = b"".join(self.source.blocks(spot.start, 2**22, spot.start + spot.length))
         chunk = Chunk(self.source, spot.start, data)
         return chunk.where(next(islice(self.lines(chunk), spot.row, None), 0))
-
-
-@dataclass(kw_only=True)
-class Held(Sheet):
-    """A sheet of a format that can only be read whole."""
-
-    frame: pl.DataFrame
-    place: str
-    rows: pl.Series
-    """Each row's number, which follows `place` in a message."""
-    above: Sequence[int] = (0,)
-    """The numbers of the header's row, or 0, and of the notes' rows."""
-
-    def every_row(self, with_notes: bool) -> Held:
-        frame, rows, first = self.frame, self.rows.cast(pl.Int64), self.above[-1] + 1
-        if self.notes and with_notes:
-            notes = pl.DataFrame([row[: frame.width] for row in self.notes.rows], frame.columns, orient="row")
-            texts = [marked(as_text(own), own.is_not_null()) if own.dtype.is_numeric() else own for own in frame]
-            frame = pl.concat([notes, pl.DataFrame(texts)])
-            rows, first = pl.concat([pl.Series(self.above[1:]), rows]), self.above[0] + 1
-        numbers = pl.int_range(first, rows[-1] + 1 if len(rows) else first, eager=True)
-        if len(numbers) > len(rows):
-            positions = pl.repeat(None, len(numbers), dtype=pl.UInt32, eager=True)
-            frame = frame.select(pl.all().gather(positions.scatter(rows - first, range(len(rows)))))
-        return replace(self, frame=frame, rows=numbers, notes=None if with_notes else self.notes)
-
-    def parts(self, size: int) -> list[int]:
-        return [max(1, min(BATCH_ROWS, size // (4 * self.frame.width)))]
-
-    def chunks(self, part: int) -> Iterator[tuple[int, int, pl.DataFrame]]:
-        return ((start, part, self.frame.slice(start, part)) for start in range(0, self.frame.height, part))
-
-    def cells(self, chunk: pl.DataFrame, hints: Mapping[str, Hint]) -> pl.DataFrame:
-        return pl.DataFrame(dict(zip(self.names, chunk, strict=True)))
-
-    def head(self) -> tuple[int, int, pl.DataFrame]:
-        return 0, HEAD_ROWS, self.frame.head(HEAD_ROWS)
-
-    def where(self, spot: Spot) -> str:
-        return f"{self.place} {self.rows[spot.start + spot.row]:,}"
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -7,6 +7,7 @@ where that way does not fit. Choosing between them is left to whoever has seen t
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 import polars as pl
@@ -19,6 +20,7 @@ GAP_WORDS = [
     *("#n/a", "#na", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
 ]
 """Gaps among numbers or dates, in any letter case. Among text they are values."""
+GAP_WORD = f"(?i)^(?:{'|'.join(map(re.escape, GAP_WORDS))})$"
 
 CURRENCY = "[$€£¥₹₩₽]"
 SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
@@ -48,22 +50,49 @@ def marked(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def cleaned(text: pl.Series) -> pl.Series:
     """Without what cannot be seen: surrounding spaces, no-break spaces and the two ways to store an accent."""
-    return text.str.strip_chars().str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True).str.normalize("NFC")
+    text = text.str.strip_chars()
+    if _is_ascii(text):
+        return text
+    return _outside_ascii(text, TEXT.str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True).str.normalize("NFC"))
+
+
+def _is_ascii(text: pl.Series) -> bool:
+    return text.str.len_bytes().equals(text.str.len_chars())
+
+
+def _outside_ascii(text: pl.Series, change: pl.Expr) -> pl.Series:
+    """`text`, with a costly `change` made only to the cells that it can affect."""
+    cells = text.to_frame("text").with_columns(rest=TEXT.str.len_bytes() != TEXT.str.len_chars())
+    return _amended(cells, text, lambda own: own.select(change)).to_series()
+
+
+def gap_words(text: pl.Series) -> pl.Series:
+    """Where the text is null or one of `GAP_WORDS`."""
+    return text.str.contains(GAP_WORD).fill_null(True)
 
 
 def read_numbers(text: pl.Series, decimal: str | None) -> pl.DataFrame:
-    """Each number in plain spelling, `first` by a decimal point and `second` by a comma; and its `currency`."""
+    """Each number in plain spelling, `first` by a decimal point and `second` by a comma; `currency` and `percent`."""
     if text.str.contains("[\uff10-\uff19]").any():
-        text = text.str.replace_many(FULL_WIDTH)
-    plain = text.cast(pl.Float64, strict=False).is_not_nan().fill_null(False)
-    dotted = text.str.contains(".", literal=True)
-    # Most numbers are plain, and of those only ones like 1.234 can be read another way.
-    doubtful = pl.when(plain).then(text.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"))
-    read = pl.select(
-        first=pl.when(plain).then(text),
-        second=pl.when(plain & ~dotted).then(text),
+        text = _outside_ascii(text, TEXT.str.replace_many(FULL_WIDTH))
+    cells = text.to_frame("text").with_columns(
+        plain=TEXT.cast(pl.Float64, strict=False).is_not_nan().fill_null(False),
+        comma=TEXT.str.contains("^[-+]?[0-9]+,[0-9]+$"),
+        # Of the numbers with one mark, only those like 1.234 can be read another way.
+        grouped=TEXT.str.contains("^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"),
+    )
+    plain, comma, grouped = pl.col("plain"), pl.col("comma"), pl.col("grouped")
+    bare = pl.when(grouped).then(TEXT).str.replace("[.,]", "")
+    read = cells.select(
+        first=pl.when(plain).then(TEXT).otherwise(bare),
+        second=pl.coalesce(
+            pl.when(comma).then(TEXT).str.replace(",", ".", literal=True),
+            pl.when(plain & ~TEXT.str.contains(".", literal=True)).then(TEXT),
+            bare,
+        ),
         currency=pl.lit(None, pl.String),
-        rest=doubtful.otherwise(text.str.contains(NUMBER_LIKE)),
+        percent=False,
+        rest=~plain & ~comma & TEXT.str.contains(NUMBER_LIKE),
     )
     read = _amended(read, text, _written_numbers)
     if decimal is None:
@@ -103,16 +132,17 @@ def _written_numbers(cells: pl.DataFrame) -> pl.DataFrame:
         return pl.when(fits & plain.cast(pl.Float64, strict=False).is_not_null()).then(plain)
 
     return cells.with_columns(bare=bare).select(
-        first=way(".", ","), second=way(",", "."), currency=TEXT.str.extract(CURRENCY, 0)
+        first=way(".", ","),
+        second=way(",", "."),
+        currency=TEXT.str.extract(CURRENCY, 0),
+        percent=TEXT.str.contains("%", literal=True),
     )
 
 
 def read_dates(text: pl.Series, date_format: str | None) -> pl.DataFrame:
     """Microseconds since 1970, `first` with the day first and `second` with the month; and `short_year`."""
-    like = text.str.contains(r"^[0-9A-Za-z]+(?:[-/., ]+[0-9A-Za-z]+){2}") & text.str.contains("[0-9]{2}")
-    read = pl.select(first=pl.repeat(None, len(text), dtype=pl.Int64)).with_columns(
-        second="first", short_year=False, rest=like
-    )
+    unread = pl.lit(None, pl.Int64)
+    read = text.to_frame("text").select(first=unread, second=unread, short_year=False, rest=TEXT.str.contains(DATE))
     read = _amended(read, text, _any_dates)
     if date_format is None:
         return read

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.data.batch import Kind
-from tallyml.data.readers.survey import EXAMPLES, TYPED, Evidence, Fit, Reading, Spot
+from tallyml.data.readers.evidence import EXAMPLES, TYPED, Evidence, Fit, Reading, Spot
 from tallyml.data.schema import WAYS
 
 NOUNS = {Kind.NUMERIC: "number", Kind.DATE: "date"}
