@@ -5,7 +5,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions as sql
 
 from tallyml import BaggedTreesClassifier, TallyError
-from tests.spark.tables import customers, to_spark
+from tests.spark.tables import customers, to_spark, tree
 
 
 @pytest.fixture
@@ -23,3 +23,7 @@ def restless(local, monkeypatch):
 def test_samples_are_never_drawn_from_rows_that_moved(restless):
     with pytest.raises(TallyError, match="changed while it was being read"):
         BaggedTreesClassifier(n_estimators=2).fit(restless, "y")
+
+
+def test_a_tree_does_not_mind_that_rows_moved(restless):
+    assert tree().fit(restless, "y").fingerprint_ == tree().fit(customers(300), "y").fingerprint_

@@ -63,7 +63,15 @@ def _unwritable(path: str | os.PathLike[str], reason: object) -> TallyError:
 def scratch_folder() -> Iterator[Path]:
     """A private folder in TMPDIR, which goes away with the block."""
     with _temporary(Path(tempfile.mkdtemp(prefix="tallyml-"))) as folder:
-        yield folder
+        try:
+            yield folder
+        except OSError as error:
+            if shutil.disk_usage(folder).free < 2**20:  # Otherwise it was some other disk.
+                raise TallyError(
+                    f"Cannot keep a scratch file in {folder.parent}: {error.strerror}. "
+                    "Free some space, or set TMPDIR to a larger disk."
+                ) from error
+            raise
 
 
 def remove_temporaries() -> None:

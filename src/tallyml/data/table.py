@@ -63,6 +63,10 @@ class Table(ABC):
         The caller makes two passes if any kind is None, so then the blocks come cached if reading is costly.
         """
 
+    def in_any_order(self) -> Table:
+        """The table for a job that does not go by the rows' positions."""
+        return self
+
     def for_training(self, target: str | None) -> Table:
         """The table as it must be scanned to learn the column `target`."""
         return self

@@ -35,7 +35,6 @@ class LocalEngine(Engine):
         self.task_memory = int(self.memory * SHARE / self.workers)
         self._room = int(self.memory * SHARE) if spill else 2**62
         self._lock = threading.Lock()
-        self._abandoned = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
 
     def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
@@ -71,22 +70,26 @@ class LocalEngine(Engine):
     def _overlap(self, tasks: Iterator[Task[T]]) -> Iterator[T]:
         if self._pool is None:
             # One pool a job, so that no thread outlives it and a fork finds none.
-            self._pool = ThreadPoolExecutor(self.workers, "tallyml", progress.abandoned.set, (self._abandoned,))
+            self._pool = ThreadPoolExecutor(self.workers, "tallyml")
             self.cleanup.callback(self._pool.shutdown, cancel_futures=True)
         running: deque[Future[T]] = deque()
+        abandoned = threading.Event()
         try:
             for task in tasks:
-                running.append(self._pool.submit(task))
+                running.append(self._pool.submit(_until, abandoned, task))
                 if len(running) > 2 * self.workers:
                     yield _first_result(running)
             while running:
                 yield _first_result(running)
         finally:
-            if running:
-                self._abandoned.set()
+            abandoned.set()
             for future in [future for future in running if not future.cancel()]:
                 future.exception()  # Wait: it may be using a spill file that is about to close.
-            self._abandoned.clear()
+
+
+def _until(abandoned: threading.Event, task: Task[T]) -> T:
+    progress.abandoned.set(abandoned)
+    return task()
 
 
 def _first_result(running: deque[Future[T]]) -> T:

@@ -17,6 +17,7 @@ from tallyml.base.files import replacing
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
 from tallyml.base.version import __version__
 from tallyml.data.batch import Kind
+from tallyml.data.columns import Columns
 from tallyml.data.model import State
 from tallyml.data.schema import Schema
 from tallyml.models.fitted import Fitted
@@ -120,14 +121,15 @@ def _distinct(kind: type, values: Any) -> bool:
 
 
 def _check_schema(schema: Schema) -> None:
-    columns, classes, position = schema.columns, schema.classes, schema.target_position
-    listing = [column for column in columns if column.categories != []]
+    columns, classes, position = Columns.of(schema.columns), schema.classes, schema.target_position
+    special = columns.special.values()
+    listing = [column for column in special if column.categories != []]
     sound = {
         "target": type(schema.target) is str and (position is None or type(position) is int),
         "classes": _distinct(type(classes[0]), classes) and all(label == label for label in classes),
-        "columns": schema.features and _distinct(str, [column.name for column in columns]),
+        "columns": len(schema.features) and _distinct(str, list(columns.names.given)),
         "categories": all(own.kind == Kind.CATEGORICAL and _distinct(str, own.categories) for own in listing),
-        "flags": _all(bool, [schema.named, schema.multilabel, *(column.wide_integer for column in columns)]),
+        "flags": _all(bool, [schema.named, schema.multilabel, *(column.wide_integer for column in special)]),
         "gap markers": _all(str, schema.conventions.missing),
     }
     if faulty := [what for what, holds in sound.items() if not holds]:

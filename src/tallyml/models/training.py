@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tallyml.base.params import Params
+from tallyml.bayes.learners import NaiveBayes
 from tallyml.data.dataset import Dataset, Roles, prepare
 from tallyml.data.names import Names
 from tallyml.data.table import Table
@@ -14,12 +15,15 @@ from tallyml.data.vocabulary import plain
 from tallyml.models.fitted import Fitted
 from tallyml.models.registry import learner_of
 from tallyml.models.sources import engine_for
+from tallyml.trees.learners import TreeParams
 
 
 def train(
     params: Params, table: Table, roles: Roles, threads: int | None = None, memory: str | int | None = None
 ) -> Fitted:
     declared = params.categorical(Names.of(table.names).without([roles.target]))
+    if isinstance(params, TreeParams | NaiveBayes):  # They only count.
+        table = table.in_any_order()
     with engine_for(table, threads, memory) as engine:
         data = prepare(table, replace(roles, categorical=[*roles.categorical, *declared]), engine)
         return fit(params, data, roles)

@@ -6,6 +6,8 @@ import json
 import os
 import pickle
 import re
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -60,12 +62,25 @@ def mapped(frame: DataFrame, work: Work, schema: Any) -> DataFrame:
 @contextmanager
 def own_errors() -> Iterator[None]:
     """Around an action: what a task had to say to the user is raised as a `TallyError` again."""
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)  # Polars has the system resume a wait that Ctrl-C interrupts.
+    earlier = sys.exception()
     try:
         yield
     except Exception as error:
+        if _follows_interrupt(error, earlier):  # Ctrl-C cancels the job, and PySpark reports that as its failure.
+            raise KeyboardInterrupt from None
         if found := MARKED.search(str(error)):
             raise TallyError(json.loads(found[1])) from None
         raise
+
+
+def _follows_interrupt(error: BaseException | None, earlier: BaseException | None) -> bool:
+    while error is not None and error is not earlier:
+        if isinstance(error, KeyboardInterrupt):
+            return True
+        error = error.__context__
+    return False
 
 
 def collected(cells: DataFrame) -> Iterator[tuple[int, Any]]:
