@@ -119,11 +119,12 @@ def test_labels_as_a_matrix_as_columns_and_as_tags_give_the_same():
         assert found[0]["mlknn"].measures == found[1]["mlknn"].measures == found[2]["mlknn"].measures
 
 
-@pytest.mark.parametrize("most", [200, 10**6])
+@pytest.mark.parametrize("most", [256, 10**6])
 def test_a_ranking_is_the_same_in_any_pieces_and_close_when_it_is_full(most):
     random = np.random.default_rng(0)
     odds = random.normal(size=20_000) * 12
     shares, hits = 1 / (1 + np.exp(-odds)), odds + 12 * random.normal(size=len(odds)) > 0
+    shares[:2000] = 10 ** -random.uniform(0, 300, 2000)  # As Naive Bayes gives them.
 
     def judged(pieces):
         parts = [
@@ -135,4 +136,4 @@ def test_a_ranking_is_the_same_in_any_pieces_and_close_when_it_is_full(most):
     measures, _, exact = judged(1)
     assert judged(7)[0] == judged(300)[0] == measures
     assert exact == (most > len(odds))
-    assert measures["auc"] == pytest.approx(metrics.roc_auc_score(hits, shares), abs=1e-12 if exact else 1e-4)
+    assert measures["auc"] == pytest.approx(metrics.roc_auc_score(hits, shares), abs=1e-12 if exact else 2e-4)

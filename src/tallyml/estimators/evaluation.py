@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -110,10 +109,7 @@ def evaluate(
 def _with_column(table: Table, values: Any) -> tuple[Table, str]:
     if not isinstance(table, MemoryTable) or np.ndim(values) != 1 or len(values) != table.rows:
         raise TallyError("split_by must name a column or, for data in memory, hold one value for each row.")
-    name = "split_by"
-    while name in table.names:
-        name += "_"
-    return replace(table, names=[*table.names, name], columns={**table.columns, name: values}), name
+    return table.with_column("split_by", values)
 
 
 def _by_name(models: Any) -> dict[str, Any]:

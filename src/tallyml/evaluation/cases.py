@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from operator import ior
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.data.batch import Batch, Kind, Numbers
+from tallyml.data.block import stacked
 from tallyml.data.selection import rows_of
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
@@ -38,6 +39,14 @@ class Truth:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @classmethod
+    def of_all(cls, parts: list[Truth]) -> Truth:
+        rows, answers, weights = (
+            stacked([getattr(own, name) for own in parts]) for name in ("rows", "answers", "weights")
+        )
+        kept = None if parts[0].kept is None else reduce(lambda a, b: a.vstack(b), (own.kept for own in parts))  # type: ignore[union-attr,arg-type]
+        return cls(rows, answers, weights, kept)
 
     def at(self, some: Positions | slice) -> Truth:
         weights, kept = (None if part is None else part[some] for part in (self.weights, self.kept))

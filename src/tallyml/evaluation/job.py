@@ -31,6 +31,7 @@ from tallyml.evaluation.cases import Cases, View, cases_of, described, numbered,
 from tallyml.evaluation.options import BASELINE, Candidate, Splitting
 from tallyml.evaluation.records import Records
 from tallyml.evaluation.results import Evaluation
+from tallyml.evaluation.scoring import BYTES_A_PROBABILITY
 from tallyml.evaluation.splits import By, Split, Splitter, Stratified, split_by
 from tallyml.evaluation.tasks import OneClass, Task
 from tallyml.evaluation.trial import Frames, Trainer, Trial, attempt
@@ -40,6 +41,8 @@ from tallyml.models.sources import engine_for
 MOST_COMPARISONS = 10**12
 """Of cells, by kNN in all splits together."""
 FEWEST_SAMPLED_ROWS = 2_000
+MOST_PROBABILITIES = 2**22
+"""The distinct ones that a model's ranking keeps apart, where memory allows."""
 COPIES_IN_A_TASK = 5
 """Of the data: all rows, the split's, and those as a learner holds them."""
 FEWEST_SHARED_CELLS = 2**18
@@ -108,7 +111,9 @@ class Job:
         cases = whole.batches.map(partial(cases_of, task.survey(surveyed)))
         self.data = getattr(surveyed, "features", surveyed)
         self.positive = self._positive()
-        trial = Trial(task, self.models, described(whole), request.scores is not None, request.options.seed)
+        room = min(self.engine.memory, self.engine.task_memory) // (BYTES_A_PROBABILITY * len(self.models))
+        most = min(max(room, 2**16), MOST_PROBABILITIES)
+        trial = Trial(task, self.models, described(whole), request.scores is not None, request.options.seed, most)
         for model in self.models if request.refit or request.test else ():
             with attempt(model, record := self.records[model.name]):
                 record.whole, seconds = trainer.fit(model)

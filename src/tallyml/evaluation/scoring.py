@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tallyml.data.batch import Labels
+from tallyml.data.block import stacked
 from tallyml.data.encoding import Encoder
 from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Label, Schema
@@ -20,6 +21,7 @@ from tallyml.evaluation.tallies import Tally
 from tallyml.models.joins import Asked, join
 from tallyml.models.output import Columns, as_polars, columns_of, labels_of
 from tallyml.neighbors.model import KNNModel
+from tallyml.neighbors.rows import Rows
 from tallyml.neighbors.voting import Voting
 
 if TYPE_CHECKING:
@@ -46,10 +48,11 @@ class Judge:
     positions: Positions
     """Where the model's classes stand among all. It may lack some."""
     keeps_scores: bool
+    most_probabilities: int
 
     def __call__(self, truth: Truth, scores: Scores) -> Outcome:
         scores = self.widened(scores)
-        tally = self.tally(scores, truth)  # type: ignore[arg-type]
+        tally = self.tally(scores, truth, self.most_probabilities)
         return Outcome(tally, truth, scores) if self.keeps_scores else Outcome(tally)
 
     def widened(self, scores: Scores) -> Scores:
@@ -92,7 +95,25 @@ def of_model(model: Model, encoder: Encoder, tests: Blocks[Cases], judge: Judge)
     def finish(some: Any, found: Any) -> Outcome:
         return judge(some.truth, voting.vote(True, found))
 
-    return join(model, tests.engine, queries, voting.search, voting.k, finish)
+    engine = tests.engine
+    if isinstance(model.training, Rows):
+        return join(model, engine, queries, voting.search, voting.k, finish)
+    # Each block of queries costs a pass over the training rows, and a split or a sample leaves them small.
+    merged = _merged(queries.stream("Testing"), min(engine.side_bytes, engine.task_memory // 8))
+    return (
+        found for some in merged for found in join(model, engine, engine.hold([some]), voting.search, voting.k, finish)
+    )
+
+
+def _merged(questions: Iterator[Any], room: int) -> Iterator[Asked]:
+    for first in questions:
+        held, size = [first], first.rows.nbytes
+        while size < room and (some := next(questions, None)):
+            held.append(some)
+            size += some.rows.nbytes
+        yield _Question(
+            Rows(stacked([own.rows.matrix for own in held])), truth=Truth.of_all([own.truth for own in held])
+        )
 
 
 @dataclass(kw_only=True)

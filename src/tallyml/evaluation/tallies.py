@@ -18,8 +18,6 @@ from tallyml.evaluation.cases import Truth
 from tallyml.evaluation.ranking import Curves, Ranking
 
 Floats = NDArray[np.float64]
-MOST_PROBABILITIES = 2**21
-"""How many distinct ones a tally keeps apart, for all classes together."""
 CALIBRATION_EDGES = np.linspace(0, 1, 11)[1:-1]
 SMALLEST_PROBABILITY = np.finfo(np.float64).eps
 
@@ -56,17 +54,24 @@ class Tally(ABC):
     sums: dict[str, Any]
     """Numbers and arrays that simply add up."""
 
-    def __init__(self, probabilities: Floats, truth: Truth) -> None:
-        classes, weights = probabilities.shape[1], truth.weights
+    def __init__(self, scores: Scores, truth: Truth, most: int) -> None:
+        """It keeps at `most` so many distinct probabilities apart, in all classes together."""
+        probabilities, weights = scores.probabilities, truth.weights
+        assert probabilities is not None
+        classes = probabilities.shape[1]
         self.rankings, calibration = [], np.zeros((classes, 3, len(CALIBRATION_EDGES) + 1))
         sizes = np.ones(len(truth)) if weights is None else weights
         marks = truth.answers.toarray().T > 0 if truth.answers.ndim == 2 else None
         for label, own in enumerate(np.ascontiguousarray(probabilities.T)):
             hits = truth.answers == label if marks is None else marks[label]
-            self.rankings.append(Ranking(own, hits, weights, max(1024, MOST_PROBABILITIES // classes)))
+            self.rankings.append(Ranking(own, hits, weights, max(256, most // classes)))
             bins = np.searchsorted(CALIBRATION_EDGES, own)
             calibration[label] = [np.bincount(bins, sizes * part, calibration.shape[2]) for part in (own, hits, 1)]
         self.sums = {"rows": len(truth), "weight": sizes.sum(), "calibration": calibration}
+        self.sums |= self._sums(scores.classes, probabilities, truth)
+
+    @abstractmethod
+    def _sums(self, predicted: NDArray[Any], probabilities: Floats, truth: Truth) -> dict[str, Any]: ...
 
     def add(self, other: Self) -> Self:
         self.sums = {name: own + other.sums[name] for name, own in self.sums.items()}
@@ -103,21 +108,19 @@ class Tally(ABC):
 
 
 class ClassTally(Tally):
-    def __init__(self, scores: Scores, truth: Truth) -> None:
-        assert scores.probabilities is not None
-        super().__init__(scores.probabilities, truth)
+    def _sums(self, predicted: NDArray[Any], probabilities: Floats, truth: Truth) -> dict[str, Any]:
         classes, weights = (
-            scores.probabilities.shape[1],
+            probabilities.shape[1],
             np.ones(len(truth)) if truth.weights is None else truth.weights,
         )
-        confusion = csr_array((weights, (truth.answers, scores.classes)), (classes, classes))
-        self.sums |= {
+        confusion = csr_array((weights, (truth.answers, predicted)), (classes, classes))
+        return {
             "confusion": confusion,
             "hits": confusion.diagonal(),
             "actual": confusion.sum(axis=1),
             "called": confusion.sum(axis=0),
             "right": confusion.trace(),
-            "loss": log_loss(scores.probabilities, truth),
+            "loss": log_loss(probabilities, truth),
         }
 
     def _measures(self, per_class: dict[str, Floats]) -> dict[str, float]:
@@ -141,22 +144,20 @@ def log_loss(probabilities: Floats, truth: Truth) -> float:
 class LabelTally(Tally):
     BY_ROW = ("sample_f1", "one_error", "coverage", "ranking_loss", "ranking_precision")
 
-    def __init__(self, scores: Scores, truth: Truth) -> None:
-        assert scores.probabilities is not None
-        super().__init__(scores.probabilities, truth)
-        called, actual = scores.classes > 0, truth.answers.toarray() > 0
+    def _sums(self, predicted: NDArray[Any], probabilities: Floats, truth: Truth) -> dict[str, Any]:
+        called, actual = predicted > 0, truth.answers.toarray() > 0
         hits, sizes, labels = called & actual, actual.sum(axis=1), actual.shape[1]
-        rows, ranks, own_ranks = _ranks(scores.probabilities, actual)
+        rows, ranks, own_ranks = _ranks(probabilities, actual)
         coverage = np.zeros(len(truth))
         np.maximum.at(coverage, rows, ranks)
         precision = _ratio(np.bincount(rows, own_ranks / ranks, len(truth)), sizes)
-        self.sums |= {
+        return {
             "hits": hits.sum(axis=0, dtype=np.float64),
             "actual": actual.sum(axis=0, dtype=np.float64),
             "called": called.sum(axis=0, dtype=np.float64),
             "right": (called == actual).all(axis=1).sum(),
             "sample_f1": _ratio(2 * hits.sum(axis=1), sizes + called.sum(axis=1)).sum(),
-            "one_error": (~actual[np.arange(len(truth)), scores.probabilities.argmax(axis=1)]).sum(),
+            "one_error": (~actual[np.arange(len(truth)), probabilities.argmax(axis=1)]).sum(),
             "coverage": coverage.sum(),
             "ranking_loss": _ratio(np.bincount(rows, ranks - own_ranks, len(truth)), sizes * (labels - sizes)).sum(),
             "ranking_precision": np.where(sizes > 0, precision, 1).sum(),

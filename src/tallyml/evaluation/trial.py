@@ -81,6 +81,7 @@ class Trial:
     """The table's description, for its views."""
     keeps_scores: bool
     seed: int
+    most_probabilities: int
     search_share: float = 1
     size_share: float = 1
     """The shares of the test rows that are given to kNN, and to the smaller trees."""
@@ -96,8 +97,8 @@ class Trial:
                 with attempt(model, record):
                     fitted, seconds = trainer.fit(model)
                     record.note_fit(split.number, fitted, seconds)
-                    columns = [fitted.model.schema.features[index] for index in fitted.model.used]
-                    encoder = Encoder(columns, [own.name for own in columns], layout, measuring=fitted.model.measures)
+                    columns = fitted.model.schema.features.take(fitted.model.used)
+                    encoder = Encoder(columns, columns.names, layout, measuring=fitted.model.measures)
                     yield from self.test(split.number, record, fitted, encoder, tests)
         tests.release()
         learned.release()
@@ -129,7 +130,7 @@ class Trial:
             record.size_sums |= {} if sums is None else {number: sums}
 
     def _judge(self, positions: Positions) -> Judge:
-        return Judge(self.task.tally, len(self.task.classes), positions, self.keeps_scores)
+        return Judge(self.task.tally, len(self.task.classes), positions, self.keeps_scores, self.most_probabilities)
 
     def _some(self, tests: Blocks[Cases], share: float) -> Blocks[Cases]:
         seed = self.seed
