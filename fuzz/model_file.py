@@ -16,10 +16,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 SAMPLES = Path(__file__).parents[1] / "tests/models/samples"
+ROWS = str(SAMPLES.resolve() / "rows.csv")
 NUMBERS = [0, 1, -1, 2, -2, 3, 7, 127, 255, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63)]
 FLOATS = [0.5, -0.0, 5e-324, 1e-300, 1e300, 1.7e308, -1.7e308, np.inf, -np.inf, np.nan]
 VALUES = [*NUMBERS, *FLOATS, 2**64, 10**400, None, True, False, "", "x", "\0", "\ud800", [], [0], ["x"], [[]], {}]
@@ -57,8 +59,10 @@ def sound_models() -> list[tuple[Parts, Any]]:
     import tallyml as tm
     from tallyml.models.file import to_bytes
 
-    rows = pl.read_csv(SAMPLES / "rows.csv", try_parse_dates=True)
+    rows = pl.read_csv(ROWS, try_parse_dates=True)
     found = [(unpacked(path.read_bytes()), rows) for path in sorted(SAMPLES.glob("*.tally"))]
+    with patch("tallyml.engines.base.Engine.side_bytes", 100):  # So that it refers to its rows.
+        found.append((unpacked(to_bytes(tm.KNNClassifier().fit(ROWS, "y")._fitted)), rows))
     counts = np.random.default_rng(0).poisson(0.7, (20, 4))
     sparse, y, marks = csr_array(counts * 1.0), counts[:, 0] > 0, (counts[:, :2] > 0) * 1
     for model, X, target in [
@@ -157,7 +161,8 @@ def use(content: bytes, rows: Any) -> bool:
         return False
     model = estimator_of(fitted)
     assert from_bytes(to_bytes(fitted), "model").fingerprint == model.fingerprint_
-    if "link" not in fitted.model.state().values:  # It would read whatever the file names.
+    link = fitted.model.state().values.get("link")
+    if link is None or link["reading"]["source"] == [ROWS]:  # It would read whatever the file names.
         with suppress(TallyError):
             assert len(model.predict(rows)) == rows.shape[0]
             shares = model.predict_proba(rows)
