@@ -1,8 +1,9 @@
-"""How fast files are read: ARFF against liac-arff, and a large CSV against Polars' own parse.
+"""How fast files are read, beside liac-arff, pandas, scikit-learn and Polars.
 
-    python -m benchmarks.reading DATA_FOLDER [--only arff|csv]
+    python -m benchmarks.reading DATA_FOLDER [--only arff|csv|shapes]
 
-Every ARFF file below the folder is timed, and `student-dropout/data.csv` repeated.
+`arff` times every ARFF file below the folder, `csv` its `student-dropout/data.csv` repeated, and `shapes` generated
+tables in every text format. `--formats` picks among those.
 """
 
 import argparse
@@ -10,11 +11,15 @@ import gzip
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import arff
 import numpy as np
+import pandas as pd
 import polars as pl
+from scipy.sparse import random_array
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from tallyml.base.errors import TallyError
 from tallyml.data.batch import Labels
@@ -99,18 +104,85 @@ def time_csv(source, scratch, runs, copies):
     print(f"dropout, {path.stat().st_size / 1e6:.0f} MB: tallyml {own:.2f} s   Polars' parse alone {peer:.2f} s")
 
 
+def shapes():
+    draw = np.random.default_rng(0)
+
+    def among(values, rows):
+        return pl.Series(values).gather(draw.integers(0, len(values), rows))
+
+    def mixed(rows):
+        numbers = {f"x{at}": draw.normal(size=rows).round(4) for at in range(4)}
+        counts = {f"n{at}": draw.integers(0, 1000, rows) for at in range(2)}
+        return pl.DataFrame(
+            numbers | counts | {"c": among(["red", "green", "blue"], rows), "y": among(["a", "b"], rows)}
+        )
+
+    yield "100 rows", mixed(100)
+    yield "tall", mixed(2_000_000)
+    yield "5,000 columns", pl.DataFrame(draw.normal(size=(300, 5000)).round(3))
+    full = mixed(200_000)
+    yield "half missing", full.select(pl.when(pl.Series(draw.random(len(own)) < 0.5)).then(own) for own in full)
+    yield "100,000 values", full.with_columns(text=among([f"word{at}" for at in range(100_000)], len(full)))
+    letter = 'Dear {}, he said "no".\n' + "Some more words, and then more. " * 35
+    yield "long quoted text", mixed(10_000).with_columns(text=pl.Series(map(letter.format, range(10_000))))
+
+
+def write_arff(frame, path):
+    def declared(own):
+        nominal = not own.dtype.is_numeric() and own.name != "text"
+        return (
+            "{" + ",".join(own.drop_nulls().unique()) + "}" if nominal else "string" if own.name == "text" else "real"
+        )
+
+    header = "".join(f"@attribute {own.name} {declared(own)}\n" for own in frame)
+    rows = frame.with_columns(("'" + pl.col("^text$").str.replace_all("\n", "\\n", literal=True) + "'").name.keep())
+    path.write_text(
+        f"@relation r\n{header}@data\n" + rows.write_csv(include_header=False, null_value="?", quote_style="never")
+    )
+
+
+FORMATS = {
+    "csv": (pl.DataFrame.write_csv, pd.read_csv),
+    "jsonl": (pl.DataFrame.write_ndjson, partial(pd.read_json, lines=True)),
+    "json": (pl.DataFrame.write_json, pd.read_json),
+    "arff": (write_arff, partial(liac, sparse=False)),
+}
+
+
+def time_shapes(scratch, runs, suffix):
+    def compare(name, path, peer):
+        rows = sum(batch.rows for batch in scan(path)[1])
+        own, other = median_seconds(runs, partial(scan, path), partial(peer, path))
+        print(f"{suffix:6}{name:18}{rows:10,} rows   tallyml {own:7.4f} s   peer {other:7.4f} s   {other / own:5.2f}x")
+
+    path = scratch / f"table.{suffix}"
+    if suffix == "svm":
+        for rows, width, density in (100, 10, 0.5), (500_000, 20, 0.2), (10_000, 5000, 0.02):
+            matrix = random_array((rows, width), density=density, format="csr", rng=0)
+            dump_svmlight_file(matrix, np.arange(rows) % 2, str(path), zero_based=False)
+            compare(f"{width:,} columns", path, load_svmlight_file)
+        return
+    write, peer = FORMATS[suffix]
+    for name, frame in shapes():
+        write(frame if suffix == "csv" else frame.head(500_000), path)
+        compare(name, path, peer)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path, help="a folder of public data")
-    parser.add_argument("--only", choices=["arff", "csv"])
+    parser.add_argument("--only", choices=["arff", "csv", "shapes"])
+    parser.add_argument("--formats", nargs="+", choices=[*FORMATS, "svm"], default=[*FORMATS, "svm"])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--copies", type=int, default=950, help="of the student table")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for source in sorted(args.data.rglob("*.arff*")) if args.only != "csv" else ():
+        for source in sorted(args.data.rglob("*.arff*")) if args.only in (None, "arff") else ():
             time_arff(source, Path(scratch), args.runs)
-        for source in args.data.rglob("student-dropout/data.csv") if args.only != "arff" else ():
+        for source in args.data.rglob("student-dropout/data.csv") if args.only in (None, "csv") else ():
             time_csv(source, Path(scratch), args.runs, args.copies)
+        for suffix in args.formats if args.only in (None, "shapes") else ():
+            time_shapes(Path(scratch), args.runs, suffix)
 
 
 if __name__ == "__main__":

@@ -195,3 +195,9 @@ def test_many_nominal_values_are_told_apart(file):
 def test_named_gaps(file, rows):
     found = read(file(HEADER + rows, "a.arff"), missing=["big", "odd", "x", -9, 1])
     assert found == {"size": [None] * 3, "n": [None, 0, None]}
+
+
+@pytest.mark.parametrize("rows", ["O'Hare,O'Neil\nNew York,b\n", "O'Hare O'Neil % a, b\n'New York' b\n"])
+def test_the_first_row_tells_what_separates_cells(file, rows):
+    text = "@relation r\n@attribute a string\n@attribute b string\n@data\n" + rows
+    assert read(file(text, "a.arff")) == {"a": ["O'Hare", "New York"], "b": ["O'Neil", "b"]}

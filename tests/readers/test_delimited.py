@@ -259,9 +259,12 @@ def test_a_row_of_empty_cells_is_none_but_a_row_of_gap_words_is_one(file, gaps, 
     assert read(file(f"a,b\n1,2\n{gaps}\n3,4\n")) == {"a": [1, *middle, 3], "b": [2, *middle, 4]}
 
 
-def test_regular_quotes_are_those_of_the_grammar():
+@pytest.mark.parametrize("window", [1, 1000])
+def test_regular_quotes_are_those_of_the_grammar(monkeypatch, window):
+    monkeypatch.setattr("tallyml.data.readers.dialect.CACHED_BYTES", window)
     draw = random.Random(0)
     grammar = re.compile(rb'(?:(?:"(?:[^"]|"")*"|[^"\r\n,]*)(?:,|\r?\n))*')
     for _ in range(5000):
-        data = bytes(draw.choices(b'"""a,,\r\n', k=draw.randrange(9))) + b"\n"
+        start = draw.choice([b'"%s",', b"%s\n"]) % (b"a" * draw.randrange(200))  # So that words end anywhere.
+        data = start + bytes(draw.choices(b'"""a,,\r\n', k=draw.randrange(9))) + b"\n"
         assert quotes_are_regular(data, ",") == bool(grammar.fullmatch(data)), data

@@ -120,5 +120,5 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
         book.add_worksheet().write_column(0, 0, [1] * 2000)
     monkeypatch.setattr("tallyml.data.readers.excel_size.MAX_WORKBOOK_BYTES", 50_000)
     assert (tmp_path / "a.xlsx").stat().st_size < 50_000
-    with pytest.raises(TallyError, match="Unpacked, .* is past the limit"):
+    with pytest.raises(TallyError, match=r"Unpacked, .* is past the limit"):
         read(tmp_path / "a.xlsx")

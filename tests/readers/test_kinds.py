@@ -190,3 +190,11 @@ def test_many_other_words_are_not_taken_for_gaps(column):
     with pytest.warns(Notice, match="mostly numbers") as notices:
         column([*map(str, range(20)), *(f"PC {number}" for number in range(9))])
     assert "--missing" not in str(notices[0].message)
+
+
+def test_iso_moments_are_kept_to_the_microsecond(file):
+    texts = ["1969-12-31T23:59:59.5Z", "2024-02-29 01:02:03.123456789", "2024-01-31", "0900-01-31T01:02:03Z"]
+    expected = [day(1969, 12, 31, 23, 59, 59, 500_000), day(2024, 2, 29, 1, 2, 3, 123_456), day(2024, 1, 31)]
+    assert read(file("at\n" + "\n".join(texts)))["at"] == [*expected, day(900, 1, 31, 1, 2, 3)]
+    impossible = ["2023-02-29", "2024-13-01", "2024-01-31 24:00:00", "2024-01-31 10:61:00"]
+    assert read(file("at\n" + "\n".join(impossible)))["at"] == impossible

@@ -26,6 +26,9 @@ from tallyml.data.schema import Column, Conventions
 from tallyml.data.table import Table
 from tallyml.engines.base import Blocks, Engine
 
+# A quote mark opens only at the start of a cell. One that is never closed takes the rest, to be looked at just once.
+QUOTES_AND_COMMENT = re.compile(rf"""(?<!\S)(?:{QUOTED}|['"].*)|%.*""".encode())
+
 
 @dataclass(kw_only=True, eq=False)
 class ArffTable(Table):
@@ -62,8 +65,7 @@ def read_arff(files: list[File], options: Options) -> ArffTable:
         check_width(files[0], len(names))
     if abs(header.label_count) > len(names):
         raise TallyError(f"{files[0]} says -C {header.label_count}, but has only {len(names)} attributes.")
-    unquoted_row = re.sub(QUOTED.encode(), b"''", header.first_row)
-    spaced = not sparse and len(names) > 1 and b"," not in unquoted_row
+    spaced = not sparse and len(names) > 1 and b"," not in QUOTES_AND_COMMENT.sub(b"", header.first_row)
     parser = RowParser(names, header.attributes, spaced, options)
     count = header.label_count
     return ArffTable(

@@ -20,7 +20,7 @@ ATTRIBUTE = re.compile(rf"""(?i)@attribute\s++({QUOTED}|[^\s{{'"][^\s{{]*+)\s*+(
 NOMINAL = re.compile(rf"""\{{((?:(?<=[{{,\s])(?:{QUOTED})|[^}}])*+)\}}\s*+(?:%.*)?""")
 TYPE = re.compile(rf"""([A-Za-z]++)\s*+({QUOTED}|[^%]*+)\s*+(?:%.*)?""")
 FILLED_LINE = re.compile(rb"\n([^\S\n]*+[^%\n][^\n]*+)")
-MEKA_LABELS = re.compile(r"[:\s]-C\s+(-?[0-9]+)")
+MEKA_LABELS = re.compile(r"[:\s]-C\s+(-?[0-9]{1,20})")
 # Java's SimpleDateFormat, in which ARFF writes the pattern of a date.
 JAVA_FIELDS = {
     **{"yyyy": "%Y", "y": "%Y", "yy": "%y", "M": "%m", "MM": "%m", "MMM": "%b", "MMMM": "%B"},

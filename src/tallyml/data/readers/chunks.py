@@ -26,6 +26,8 @@ HEAD_BYTES = 2**18
 WINDOW_BYTES = 2**18
 LINE_ENDS_JUDGED = 2**14
 """The bytes on each side of the first carriage return that tell whether it ends lines."""
+CACHED_BYTES = 2**17
+"""Masks over so many bytes stay in the processor's cache, and need no fresh pages."""
 BLOCKS_A_SPAN = 4
 QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 NOT_QUOTE_OR_NEWLINE = bytes(set(range(256)) - set(b'"\n'))
@@ -143,7 +145,8 @@ class TextFile:
 
 def count_of(data: bytes, mark: str) -> int:
     """Ten times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(mark)))
+    text, starts = np.frombuffer(data, np.uint8), range(0, len(data), CACHED_BYTES)
+    return sum(int(np.count_nonzero(text[start : start + CACHED_BYTES] == ord(mark))) for start in starts)
 
 
 def _reach(pattern: bytes, data: bytes) -> int:

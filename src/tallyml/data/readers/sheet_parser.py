@@ -65,8 +65,9 @@ def first_look(
     )
     worded = survey.gaps & (bare != "").fill_null(False).to_numpy()
     hints = {}
-    for index, (column, cells) in enumerate(zip(texts, survey.cells, strict=True)):
-        found = head[column.name] = survey.evidence(index, Spot(number, start, length))
+    for index, found in enumerate(survey.evidence(range(len(texts)), Spot(number, start, length))):
+        column, cells = texts[index], survey.cells[index]
+        head[column.name] = found
         if not found.known or not plain[index] or found.fitting(Kind.DATE):
             continue
         # Polars takes one spelling of a gap for each column.
@@ -179,13 +180,11 @@ class Parser:
         self, texts: dict[str, pl.Series], piece: Piece, batch: Batch, evidence: dict[str, Evidence]
     ) -> None:
         survey = Survey(list(texts.values()), self.options)
-        for index, name in enumerate(texts):
-            if self.kinds[name] == Kind.CATEGORICAL:
-                evidence[name] = Evidence()
-            else:
-                evidence[name] = survey.evidence(index, piece.spot)
-                # As numbers, the classes 01 and 1 would be one.
-                evidence[name].padded = name == self.class_column and survey.padded(index)
+        evidence |= {name: Evidence() for name in texts if self.kinds[name] == Kind.CATEGORICAL}
+        judged = {name: index for index, name in enumerate(texts) if name not in evidence}
+        evidence |= zip(judged, survey.evidence(list(judged.values()), piece.spot), strict=True)
+        if self.class_column in judged:  # As numbers, the classes 01 and 1 would be one.
+            evidence[self.class_column].padded = survey.padded(judged[self.class_column])
         seen = added(self.head, evidence)
         readings = self.settled or choose_readings(seen, self.kinds, piece.sheet.separator)
         where = partial(self._where, piece)

@@ -166,10 +166,13 @@ def dates_by_format(text: pl.Series, date_format: str) -> pl.Series:
 
 def _any_dates(cells: pl.DataFrame) -> pl.DataFrame:
     iso = TEXT.str.contains(ISO_DATE)
-    padded = TEXT.str.strip_suffix("Z").str.replace(" ", "T", literal=True)
-    padded = pl.when(TEXT.str.len_bytes() == 10).then(TEXT + "T00:00:00").otherwise(padded)
-    ticks = pl.when(iso).then(padded).str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
-    read = cells.select(first=ticks.dt.epoch("us"), rest=~iso).with_columns(second="first", short_year=False)
+    # Polars has a quick parser for fields of fixed width, which a fraction is not.
+    stamp = pl.when(iso).then((TEXT + " 00:00:00").str.head(19).str.replace("T", " ", literal=True))
+    ticks = stamp.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False, cache=False).dt.epoch("us")
+    if cells["text"].str.contains(".", literal=True).any():
+        fraction = TEXT.str.slice(20, 6).str.strip_suffix("Z").str.pad_end(6, "0")
+        ticks += pl.when(iso).then(fraction).cast(pl.Int64, strict=False)
+    read = cells.select(first=ticks, rest=~iso).with_columns(second="first", short_year=False)
     return _amended(read, cells["text"], _written_dates)
 
 

@@ -16,7 +16,6 @@ from tallyml.data.readers.options import Options
 from tallyml.data.readers.spellings import STORED_NUMBER, cleaned, gap_words, read_dates, read_numbers
 from tallyml.data.series import labels_of
 
-FITS = list(Fit)
 EXAMPLE_CELLS = 200
 """Examples are taken from so many of the first cells that fit alike."""
 FEW_VALUES = 500
@@ -59,32 +58,40 @@ class Survey:
         self._example = cache(lambda at: texts[at][:100])
         self._values: dict[Reading, _Values] = {}
 
-    def evidence(self, column: int, chunk: Spot) -> Evidence:
-        cells = self.cells[column]
-        used, rows = _distinct(cells)
-        found = Evidence()
+    def evidence(self, columns: Sequence[int], chunk: Spot) -> list[Evidence]:
+        cells = self.cells[list(columns)]
+        found = [Evidence() for _ in columns]
+        if not cells.size:
+            return found
         for kind in TYPED:
-            fits = self.fits[kind]
-            *counts, gaps = np.bincount(fits[used], rows, len(FITS)).tolist()
-            found.known = len(cells) - int(gaps)
-            for fit, count in zip(FITS, counts, strict=False):
-                if count:
-                    found.counts[kind, fit] = int(count)
-                    if fit != Fit.SAME:
-                        found.examples[kind, fit] = self._examples(cells, fits, int(fit), int(count), chunk)
-        if (priced := used[self._priced[used]]).size:
-            found.currencies = frozenset(self._read[Kind.NUMERIC]["currency"][priced % len(self.texts)].unique())
-        found.percentages = int(rows @ self._percent[used])
-        found.short_years = bool(found.fitting(Kind.DATE) and self._short[used].any())
+            fits = self.fits[kind].take(cells)
+            for fit in (fit for fit in Fit if fit != Fit.GAP and fit in self.fits[kind]):
+                key, chosen = (kind, fit), fits == np.uint8(fit)
+                for own, own_cells, rows in zip(found, cells, chosen, strict=True):
+                    if count := int(np.count_nonzero(rows)):
+                        own.counts[key] = count
+                        if fit != Fit.SAME:
+                            own.examples[key] = self._examples(own_cells, rows, count, fit, chunk)
+        for own, count in zip(found, _count_by_row(self.gaps, cells), strict=True):
+            own.known = cells.shape[1] - count
+        for own, count in zip(found, _count_by_row(self._percent, cells), strict=True):
+            own.percentages = count
+        for own, count in zip(found, _count_by_row(self._short, cells), strict=True):
+            own.short_years = bool(count and own.fitting(Kind.DATE))
+        currency = self._read[Kind.NUMERIC]["currency"]
+        for own, own_cells, count in zip(found, cells, _count_by_row(self._priced, cells), strict=True):
+            if count and own.fitting(Kind.NUMERIC):
+                own.currencies = frozenset(currency[own_cells[self._priced[own_cells]]].unique())
         return found
 
-    def _examples(self, cells: NDArray[Any], fits: NDArray[Any], fit: int, count: int, chunk: Spot) -> Examples:
-        (rows,) = (fits[cells[: 4 * EXAMPLE_CELLS]] == fit).nonzero()
-        if len(rows) < min(count, EXAMPLE_CELLS):
-            (rows,) = (fits.take(cells) == fit).nonzero()
-        shown = list(dict.fromkeys(cells[rows[:EXAMPLE_CELLS]].tolist()))[:EXAMPLES]
-        spot = chunk._replace(row=int(rows[0])) if rows[0] else chunk
-        return Examples(spot, tuple(map(self._example, shown)))
+    def _examples(self, cells: NDArray[Any], chosen: NDArray[np.bool_], count: int, fit: Fit, chunk: Spot) -> Examples:
+        row = int(chosen.argmax())
+        if fit in (Fit.FIRST, Fit.SECOND):  # One cell proves a convention.
+            shown = [int(cells[row])]
+        else:
+            first = cells[:EXAMPLE_CELLS] if count == len(cells) else cells[chosen.nonzero()[0][:EXAMPLE_CELLS]]
+            shown = list(dict.fromkeys(first.tolist()))[:EXAMPLES]
+        return Examples(Spot(*chunk[:3], row) if row else chunk, tuple(map(self._example, shown)))
 
     def padded(self, column: int) -> bool:
         zeros = self.texts.str.contains("^[-+]?0[0-9]+$").fill_null(False).to_numpy()
@@ -128,21 +135,16 @@ class _Values(NamedTuple):
     """Where there is a number that `whole` cannot hold."""
 
 
-def _distinct(codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The codes that occur, in order, and how often. It costs nothing for the many that other columns have."""
-    ordered = codes.astype(np.int32)  # NumPy sorts these fastest.
-    ordered.sort()
-    edge = np.ones(len(codes) + 1, bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=edge[1:-1])
-    (edges,) = edge.nonzero()
-    return ordered[edges[:-1]], edges[1:] - edges[:-1]
+def _count_by_row(marks: NDArray[np.bool_], cells: NDArray[Any]) -> list[int]:
+    return [int(np.count_nonzero(row)) for row in marks.take(cells)] if marks.any() else [0] * len(cells)
 
 
 def _own_labels(shared: Labels, cells: NDArray[Any]) -> Labels:
     """A column with only the values that it uses. `shared` has a code for each text."""
     codes = shared.codes.take(cells)
-    used = _distinct(codes)[0]
-    used = used[used >= 0]
+    # Sorting costs nothing for the many values that other columns have, and is fastest for 32 bits.
+    ordered = np.sort(np.append(codes, np.int32(-1)))
+    used = ordered[1:][ordered[1:] != ordered[:-1]]
     renumbered = np.empty(len(shared.values) + 1, narrowest_integer(-1, len(used)))
     renumbered[used], renumbered[-1] = np.arange(len(used)), -1
     # Adding to text copies it. A mere selection would keep the text of all columns alive.
