@@ -51,7 +51,7 @@ def hard_rows(random, count, width, kind):
 
 @pytest.mark.parametrize("kind", ["plain", "ties", "offset", "near ties", "outliers", "mixed"])
 @pytest.mark.parametrize(
-    ("count", "width", "form"), [(333, 19, np.array), (150, 45, np.array), (4000, 5, np.array), (200, 7, csr_array)]
+    ("count", "width", "form"), [(333, 19, np.array), (1200, 33, np.array), (4000, 5, np.array), (200, 7, csr_array)]
 )
 @pytest.mark.parametrize(("metric", "scale"), [("euclidean", None), ("euclidean", "range"), ("manhattan", None)])
 def test_neighbours_and_votes_are_the_naive_ones(kind, count, width, form, metric, scale):

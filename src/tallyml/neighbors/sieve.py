@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import lowest_bit, offset, without_lowest_bit
-from tallyml.base.jit import as_int, inline, kernel, step
+from tallyml.base.jit import inline, kernel, step
 from tallyml.base.struct import F32, F64, I64, Struct
 from tallyml.neighbors.found import Heaps, Points, offer
 from tallyml.neighbors.kdtree import STACK, arranged
@@ -35,6 +35,8 @@ REACH = 2.0**50
 """A row with a coordinate past this is not sieved. Training rows stay below 2^30 if they can."""
 MOST_TREE_COLUMNS = 10
 FEWEST_TREE_POINTS = 2048
+FIRST_PANELS = 16
+"""For long rows, so many are sieved before any distance is taken, to give the limits a good start."""
 
 
 class Axes(Struct):
@@ -71,10 +73,21 @@ class Queries(Struct):
     limits: F32
     ends: I64
     masks: I64
-    sums: F32
+    ahead: int  # The panels that are sieved first.
+    sums: F32  # By group of queries, then panel of those, query and point.
+    nearest: I64
     terms: F64
     stack: I64
     reach: F64
+
+
+class Scan(Struct):
+    space: Space
+    axes: Axes
+    panels: Panels
+    queries: Queries
+    points: Points
+    heaps: Heaps
 
 
 class Sieve:
@@ -107,6 +120,7 @@ class Sieve:
                 continue
             coordinates, squares, sizes = _coordinates(axes, matrix, query, GROUP)
             coordinates[:, : product * axes.complete] *= -2
+            ahead = min(FIRST_PANELS, panels.count) * (axes.width >= LONG_ROW)
             queries = Queries(
                 count=len(query),
                 query=query,
@@ -115,12 +129,15 @@ class Sieve:
                 limits=np.where(np.arange(len(sizes)) < len(query), np.inf, np.nan),
                 ends=[product * axes.complete, 0 if axes.manhattan else axes.numbers, axes.numbers, axes.width],
                 masks=np.zeros(GROUP),
-                sums=np.zeros(GROUP * PANEL, np.float32),
+                ahead=ahead,
+                sums=np.full(max(len(sizes) * ahead, GROUP) * PANEL, np.inf, np.float32),
+                nearest=np.zeros(FIRST_PANELS, np.int64),
                 terms=np.empty(axes.width),
                 stack=np.zeros(STACK),
                 reach=np.zeros(STACK),
             )
-            (_descend if tree else _scan)(self.space, axes, panels, queries, self.matrix, matrix, points, heaps)
+            scan = Scan(space=self.space, axes=axes, panels=panels, queries=queries, points=points, heaps=heaps)
+            (_descend if tree else _scan)(scan, self.matrix, matrix)
 
 
 @np.errstate(all="ignore")
@@ -187,42 +204,65 @@ def _place(axes: Axes, matrix: NDArray[Any], rows: I64, lanes: int, out: F32, sq
         squares[i], sizes[i] = square, size
 
 
-@inline
-def _decide(
-    space: Space, axes: Axes, panels: Panels, queries: Queries, training: Any, asked: Any, points: Points, heaps: Heaps,
-    panel: int, i: int, place: int,
-) -> None:  # fmt: skip
-    """Offer the points that passed the sieve to the i-th query, which had that place in it, and tighten its limit."""
-    query, mask, sums = queries.query[i], queries.masks[place], offset(queries.sums, place * PANEL)
+@step
+def _decide(scan: Scan, training: Any, asked: Any, panel: int, i: int, sums: F32, mask: int) -> None:
+    """Offer the i-th query those of a panel's points in `mask` that are still within its limit, and tighten that."""
+    axes, panels, queries, points, heaps = scan.axes, scan.panels, scan.queries, scan.points, scan.heaps
+    query = queries.query[i]
     while mask:
-        lane = lowest_bit(mask)
-        # Where distances are dear the nearest goes first, so that the limit may spare the others theirs.
-        rest = without_lowest_bit(mask) if space.width >= LONG_ROW else 0
-        while rest:
-            other, rest = lowest_bit(rest), without_lowest_bit(rest)
-            lane = other if sums[other] < sums[lane] else lane
-        at, mask = panel * PANEL + lane, mask ^ (np.int64(1) << lane)
+        lane, mask = lowest_bit(mask), without_lowest_bit(mask)
+        at = panel * PANEL + lane
         if at < points.count and sums[lane] <= queries.limits[i]:
             x, y = offset(training[panels.row[at]], 0), offset(asked[query], 0)
-            offer(heaps, query, points, panels.point[at], dense_distance(space, x, y, queries.terms))
+            offer(heaps, query, points, panels.point[at], dense_distance(scan.space, x, y, queries.terms))
             limit = heaps.distances[query * heaps.k] * axes.unit * (1 + 2 * axes.slack) + queries.lean[i]
             queries.limits[i] = limit if limit == limit else np.inf
 
 
+@inline
+def _least(sums: F32, first: int) -> int:
+    least, value = first, sums[first]
+    for at in range(first + 1, first + PANEL):
+        least, value = (at, sums[at]) if sums[at] < value else (least, value)
+    return least
+
+
+@step
+def _decide_nearest_first(scan: Scan, training: Any, asked: Any, i: int) -> None:
+    """Among the panels that were sieved ahead. Hardly more than k points then need their distance."""
+    panels, queries = scan.panels, scan.queries
+    sums, nearest = offset(queries.sums, ((i - i % GROUP) * queries.ahead + i % GROUP) * PANEL), queries.nearest
+    for visit in range(queries.ahead):
+        nearest[visit] = _least(sums, visit * GROUP * PANEL)
+    while True:
+        at = nearest[0]
+        for visit in range(1, queries.ahead):
+            at = nearest[visit] if sums[nearest[visit]] < sums[at] else at
+        if sums[at] == np.inf or not sums[at] <= queries.limits[i]:
+            return
+        visit, first, mask = at // (GROUP * PANEL), at - at % PANEL, np.int64(1) << (at % PANEL)
+        panel = visit * panels.spacing % panels.count
+        _decide(scan, training, asked, panel, i, offset(sums, first), mask)
+        sums[at] = np.inf
+        nearest[visit] = _least(sums, first)
+
+
 @kernel
-def _scan(
-    space: Space, axes: Axes, panels: Panels, queries: Queries, training: Any, asked: Any, points: Points, heaps: Heaps
-) -> None:
-    width, masks = axes.width, queries.masks
+def _scan(scan: Scan, training: Any, asked: Any) -> None:
+    axes, panels, queries = scan.axes, scan.panels, scan.queries
+    width, masks, ahead = axes.width, queries.masks, queries.ahead
     for visit in range(panels.count):
         panel = visit * panels.spacing % panels.count
         coordinates, starts = offset(panels.coordinates, panel * PANEL * width), offset(panels.starts, panel * PANEL)
         for first in range(0, queries.count, GROUP):
             group, limits = offset(queries.coordinates, first * width), offset(queries.limits, first)
-            if sift_group(coordinates, starts, group, limits, queries.ends, axes.unit, masks, queries.sums):
+            sums = offset(queries.sums, (first * ahead + visit * GROUP) * PANEL if visit < ahead else 0)
+            if sift_group(coordinates, starts, group, limits, queries.ends, axes.unit, masks, sums) and visit >= ahead:
                 for i in range(GROUP):
                     if masks[i]:
-                        _decide(space, axes, panels, queries, training, asked, points, heaps, panel, first + i, i)
+                        _decide(scan, training, asked, panel, first + i, offset(sums, i * PANEL), masks[i])
+        for i in range(queries.count if visit + 1 == ahead else 0):
+            _decide_nearest_first(scan, training, asked, i)
 
 
 @step
@@ -238,9 +278,8 @@ def _to_box(axes: Axes, boxes: Any, node: int, query: Any) -> float:
 
 
 @kernel
-def _descend(
-    space: Space, axes: Axes, panels: Panels, queries: Queries, training: Any, asked: Any, points: Points, heaps: Heaps
-) -> None:
+def _descend(scan: Scan, training: Any, asked: Any) -> None:
+    axes, panels, queries = scan.axes, scan.panels, scan.queries
     width, stack, reach = axes.width, queries.stack, queries.reach
     for i in range(queries.count):
         query, limit = offset(queries.coordinates, (i - i % GROUP) * width + i % GROUP), offset(queries.limits, i)
@@ -256,7 +295,7 @@ def _descend(
                     offset(panels.starts, low * PANEL),
                 )
                 if sift_one(coordinates, starts, query, limit, queries.ends, axes.unit, queries.masks, queries.sums):
-                    _decide(space, axes, panels, queries, training, asked, points, heaps, low, i, as_int(0))
+                    _decide(scan, training, asked, low, i, queries.sums, queries.masks[0])
                 continue
             middle = (low + high) // 2
             left, right = node + 1, node + 2 * (middle - low)
