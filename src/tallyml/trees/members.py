@@ -71,7 +71,7 @@ def lend_scratch(members: Members, rows: int) -> None:
 
 
 def most_branches(bins: Bins) -> int:
-    return int(np.diff(bins.start).max(initial=3, where=bins.kind != NUMERIC))
+    return int((bins.start[1:] - bins.start[:-1]).max(initial=3, where=bins.kind != NUMERIC))
 
 
 @inline

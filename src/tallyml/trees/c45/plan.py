@@ -14,7 +14,7 @@ from tallyml.data.dataset import Dataset
 from tallyml.engines.base import Blocks
 from tallyml.trees import rules
 from tallyml.trees.c45.errors import pessimism_of
-from tallyml.trees.c45.pruning import Raiser, pruned_by_counts
+from tallyml.trees.c45.pruning import pruned_by_counts, pruned_with_raising
 from tallyml.trees.c45.thresholds import on_values
 from tallyml.trees.growth.binned import Binned
 from tallyml.trees.growth.draft import LEAF, ROOT, Draft, subtrees_of
@@ -64,7 +64,7 @@ class C45Plan(Plan):
         if self.params.prune:
             pessimism = pessimism_of(self.params.confidence, data.job.policy.n_classes, unit)
             if self.params.subtree_raising:
-                draft = Raiser(data, draft, pessimism, self.shares_rows).pruned()
+                draft = pruned_with_raising(data, draft, pessimism, self.shares_rows)
             else:
                 draft = pruned_by_counts(draft, pessimism)
         return finished(draft, draft.below, unit)

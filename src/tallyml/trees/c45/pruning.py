@@ -56,6 +56,15 @@ def _prune_by_counts(
             errors[node] = as_it_is
 
 
+def pruned_with_raising(data: Binned, draft: Draft, pessimism: Pessimism, sharing: bool) -> Draft:
+    if not data.blocks.resident or data.job.rows > (data.job.tuning.task_rows or data.job.rows):
+        return Raiser(data, draft, pessimism, sharing).pruned()
+    members = Placement(merged(list(data.blocks.stream("Pruning"))), data.bins, pessimism.n_classes).members
+    subtrees = Subtrees(draft, members, pessimism, sharing)
+    subtrees.prune(0, 0, len(members.row))
+    return subtrees.draft
+
+
 @dataclass
 class Visit:
     """The rows at a node of the route, sent down a node of the tree."""
@@ -73,8 +82,7 @@ class Raiser:
         self.data, self.draft, self.pessimism, self.sharing = data, draft, pessimism, sharing
         # Fresh wrappers, as a block's memory of where its rows are holds for one route only.
         self.blocks = data.blocks.map(replace)
-        fits = data.blocks.resident and data.job.tuning.task_rows is None
-        self.task_rows = data.job.rows if fits else rows_that_fit(data.blocks.engine, data.job)
+        self.task_rows = rows_that_fit(data.blocks.engine, data.job)
 
     def pruned(self) -> Draft:
         root = Visit(0, 0, self.data.job.rows, self.draft.counts[0])
@@ -207,11 +215,7 @@ class Raiser:
         at, nodes = np.array([visit.at for visit in visits]), np.array([visit.node for visit in visits])
         drafts = [subtrees_of(self.draft, nodes[group]) for group in groups]
         task = _Task(route, [at[group] for group in groups], drafts, self.pessimism, self.sharing, pruning)
-        blocks = self.data.blocks
-        if blocks.resident and not route.steps:  # All rows at once, and so no need to pick them.
-            results = [task.finish(0, list(blocks.stream("Pruning")))]
-        else:
-            results = list(self.blocks.regroup(task.split, task.finish, "Pruning"))
+        results = list(self.blocks.regroup(task.split, task.finish, "Pruning"))
         for key, errors, _ in results:
             for index, error in zip(groups[key], errors, strict=True):
                 visits[index].errors = error
@@ -233,7 +237,7 @@ class _Task:
             yield key, picked.copy(True, needed)
 
     def finish(self, key: int, pieces: list[TreeBlock]) -> tuple[int, list[float], Draft | None]:
-        placed, roots = Placement(merged(pieces), self.route), range(len(self.groups[key]))
+        placed, roots = Placement(merged(pieces), self.route.bins, self.route.n_classes), range(len(self.groups[key]))
         subtrees = Subtrees(self.drafts[key], placed.members, self.pessimism, self.sharing)
         work = subtrees.prune if self.pruning else subtrees.try_out
         errors = [work(root, placed.start[root], placed.stop[root]) for root in roots]

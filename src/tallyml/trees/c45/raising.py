@@ -101,8 +101,8 @@ class Subtrees:
         frames.start_with(1, action=action, node=node, start=start, stop=stop, free=self._free)
         while frames.size:
             stop_if_abandoned()
-            _work(pruner)
             self._make_room()
+            _work(pruner)
 
     def _make_room(self) -> None:
         pruner, frames = self._pruner, self._pruner.frames

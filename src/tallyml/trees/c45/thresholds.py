@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
@@ -42,16 +43,14 @@ def on_values(data: Binned, draft: Draft, midpoints: Integers, unlabelled: Block
 
 
 def _largest_up_to(keys: Integers, limits: Integers) -> Integers:
-    return np.concatenate([[LOWEST], keys])[np.searchsorted(keys, limits, "right")]
+    return np.concatenate([[LOWEST], keys])[keys.searchsorted(limits, "right")]
 
 
 def _keys_by_column(block: Block) -> list[Integers]:
     keys, offsets = sorted_keys(block)
     # A sparse column that stores fewer entries than there are rows also has a zero.
-    return [
-        own if len(own) == block.rows else np.insert(own, np.searchsorted(own, 0), 0)
-        for own in np.split(keys, offsets[1:-1])
-    ]
+    columns = (keys[first:end] for first, end in pairwise(offsets.tolist()))
+    return [own if len(own) == block.rows else np.insert(own, own.searchsorted(0), 0) for own in columns]
 
 
 @dataclass

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.trees.bins import inexact_columns
+from tallyml.trees.growth import sparse_subtree
 from tallyml.trees.growth.binned import Binned, in_larger_blocks, rows_that_fit, task_engine, within_task
 from tallyml.trees.growth.draft import Draft, check_size, graft
 from tallyml.trees.growth.job import Job
@@ -29,8 +30,11 @@ def grow(data: Binned) -> Draft:
     blocks, job, engine = data.blocks, data.job, data.blocks.engine
     task_rows = _rows_to_share(data) if blocks.resident else rows_that_fit(engine, job)
     if blocks.resident and job.rows <= task_rows:
-        placed = Placement(merged(list(blocks.stream("Growing"))), Route(data.bins, job.policy.n_classes, 0, ()))
-        return grow_subtrees(placed.members, np.concatenate([[0], placed.stop]), job)
+        placed = Placement(merged(list(blocks.stream("Growing"))), data.bins, job.policy.n_classes)
+        edges = np.concatenate([[0], placed.stop])
+        if sparse_subtree.suits(placed.block, placed.members, job):
+            return sparse_subtree.grow_subtrees(placed.block, placed.members, edges, job)
+        return grow_subtrees(placed.members, edges, job)
     levels = Levels(blocks, data.bins, job, task_rows)
     top = levels.grow()
     roots = {name: np.array([getattr(node, name) for node in levels.nodes]) for name in ("depth", "rows", "seed")}

@@ -1,6 +1,7 @@
 """Everything about a job of growing but its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,6 @@ class Job:
     seeds: NDArray[np.int64]
     """The depth, the rows and the seed of each root. A task may grow many subtrees at once."""
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return int(self.sizes.sum())

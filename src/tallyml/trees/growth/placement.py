@@ -24,7 +24,7 @@ from tallyml.trees.members import Members, Split, lend_scratch, members_of, part
 Integers = NDArray[np.int64]
 MOST_COPIES = 6
 """Shared rows are copied to every branch. A placement holds at most about so many times its block's rows."""
-NO_NEIGHBOURS = np.array([LOWEST, HIGHEST])
+NO_NEIGHBOURS = np.array([[LOWEST, HIGHEST]])
 
 
 @dataclass
@@ -106,7 +106,7 @@ class Route:
         self.gets_pieces[list(bare)] = False
 
     def place(self, rows: TreeBlock) -> Placement:
-        placement = rows.placement or Placement(rows, self)
+        placement = rows.placement or Placement(rows, self.bins, self.n_classes)
         rows.placement = None  # If this is interrupted, the next pass starts afresh.
         placement.advance(self)
         rows.placement = placement
@@ -114,7 +114,7 @@ class Route:
 
 
 class Placement:
-    def __init__(self, rows: TreeBlock, route: Route) -> None:
+    def __init__(self, rows: TreeBlock, bins: Bins, n_classes: int) -> None:
         assert rows.codes is not None
         self.block, self.codes = rows.block, rows.codes
         if rows.nodes is not None:
@@ -123,12 +123,12 @@ class Placement:
             weights = rows.block.weights
             order = (np.arange(rows.block.rows) if weights is None else np.flatnonzero(weights)).astype(np.int32)
             sizes = np.array([len(order)])
-        self.members = members_of(rows.block, rows.codes, route.bins, route.n_classes, order)
-        self.stop = np.cumsum(sizes)
+        self.members = members_of(rows.block, rows.codes, bins, n_classes, order)
+        self.stop = sizes.cumsum()
         self.start = self.stop - sizes
         self.used = len(order)
         self.taken = np.ones(rows.splits_done, np.bool_)
-        self.neighbours = np.tile(NO_NEIGHBOURS, (rows.splits_done, 1))
+        self.neighbours = NO_NEIGHBOURS.repeat(rows.splits_done, axis=0)
         """By step: whether the rows have taken it, and the keys on either side of its fence in this block."""
 
     def advance(self, route: Route) -> None:
@@ -136,7 +136,7 @@ class Placement:
             self.start, self.stop = (np.append(edge, np.zeros(missing, np.int64)) for edge in (self.start, self.stop))
         if missing := len(route.steps) - len(self.taken):
             self.taken = np.append(self.taken, np.zeros(missing, np.bool_))
-            self.neighbours = np.vstack([self.neighbours, np.tile(NO_NEIGHBOURS, (missing, 1))])
+            self.neighbours = np.vstack([self.neighbours, NO_NEIGHBOURS.repeat(missing, axis=0)])
         lend_scratch(self.members, self.block.rows)
         scratch = Split()
         while (

@@ -14,7 +14,7 @@ from tallyml.base.progress import stop_if_abandoned
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.trees.growth.draft import Draft, check_size
 from tallyml.trees.growth.job import Job
-from tallyml.trees.growth.nodes import Nodes, draft_of, has_room_for, make_leaf, make_room_for
+from tallyml.trees.growth.nodes import Nodes, begin_as_leaf, draft_of, has_room_for, make_room_for, record_test
 from tallyml.trees.members import (
     Members,
     Split,
@@ -22,7 +22,6 @@ from tallyml.trees.members import (
     lend_scratch,
     most_branches,
     partition,
-    tally,
 )
 from tallyml.trees.rules import Rules, rules_of
 from tallyml.trees.search.choice import choose, spell_out
@@ -98,9 +97,9 @@ def grow_subtrees(members: Members, edges: NDArray[np.int64], job: Job) -> Draft
     )  # fmt: skip
     while pending.size:
         stop_if_abandoned()
+        _make_room(grower, 0)
         _grow(grower)
         check_size(nodes.size, job.most_nodes)
-        _make_room(grower, 0)
     return draft_of(nodes)
 
 
@@ -143,18 +142,13 @@ def _make_room(grower: Grower, roots: int) -> None:
 def _grow(grower: Grower) -> None:
     """Grow pending nodes until none is left, a buffer is full or it is time to return."""
     members, search, nodes, pending = grower.members, grower.search, grower.nodes, grower.pending
-    n_classes, more, work = members.n_classes, grower.most_branches, 0
+    more, work = grower.most_branches, 0
     while pending.size and work < CELLS_A_CALL and has_room(pending, more) and has_room_for(nodes, more):
         pending.size -= 1
         at = pending.size
         take_shared(pending, at, members)
         node, start, stop, free = pending.node[at], pending.start[at], pending.stop[at], pending.free[at]
-        for label in range(n_classes):
-            search.totals[label] = 0
-        tally(members, start, stop, search.totals, as_int(0))
-        for label in range(n_classes):
-            nodes.counts[node * n_classes + label] = search.totals[label]
-        make_leaf(nodes, node)
+        begin_as_leaf(nodes, node, members, start, stop, search.totals)
         work += (stop - start) * (pending.n_active[at] + 8) * search.n_present
         if not begin(search, stop - start, pending.depth[at]):
             _pay_heir(grower, at, start, stop)
@@ -243,9 +237,7 @@ def _open_intervals(grower: Grower, start: int, stop: int) -> None:
 @step
 def _record_split(grower: Grower, node: int, routes: int) -> None:
     nodes, split, members = grower.nodes, grower.split, grower.members
-    nodes.column[node], nodes.gap_branch[node] = split.column, split.gap_branch
-    nodes.first_child[node], nodes.n_children[node] = nodes.size, split.n_branches
-    nodes.below[node], nodes.above[node] = members.below, members.above
+    record_test(nodes, node, split, members)
     nodes.first_route[node], nodes.n_routes[node] = nodes.routes, routes
     for g in range(routes):
         code = grower.search.groups[g] - members.bins.start[split.column]

@@ -17,6 +17,7 @@ class Tuning:
     two_levels: bool | None = None
     drop_rows: bool | None = None
     sparse_counts: bool | None = None
+    by_entries: bool | None = None
 
 
 tuning: ContextVar[Tuning] = ContextVar("tuning", default=Tuning())  # noqa: B039

@@ -113,13 +113,14 @@ def new_search(rules: Rules, bins: Bins) -> Search:
     return search
 
 
-def make_room(search: Search, groups: int) -> None:
+def make_room(search: Search, groups: int, intervals: bool = True) -> None:
     """Room for what scans of so many more groups could record."""
     lanes = 2  # Gaps may be tried on both sides.
     search.cut_capacity = search.n_cuts + lanes * groups + SPARE_CUTS
     search.enlarge(search.cut_capacity, *CUT_FIELDS)
-    search.enlarge(search.n_open + lanes * groups, *OPEN_FIELDS)
-    search.enlarge((search.n_open + lanes * groups) * 2 * search.rules.n_classes, "open_counts")
+    if intervals:
+        search.enlarge(search.n_open + lanes * groups, *OPEN_FIELDS)
+        search.enlarge((search.n_open + lanes * groups) * 2 * search.rules.n_classes, "open_counts")
 
 
 @step
