@@ -8,8 +8,9 @@ from operator import getitem
 
 import pytest
 
-from fuzz.model_file import SAMPLES, packed, unpacked
-from tallyml import TallyError
+from fuzz.model_file import ROWS, SAMPLES, packed, unpacked
+from tallyml import KNNClassifier, TallyError
+from tallyml.engines.base import Engine
 from tallyml.models import file
 
 INF, NAN = float("inf"), float("nan")
@@ -59,3 +60,17 @@ print(sum(use(*damaged(models, draw(16))) for _ in range(300)))
     done = subprocess.run([sys.executable, "-c", script], cwd=SAMPLES.parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert 20 < int(done.stdout) < 150
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("columns", 0), ("weight", 3), ("source", {}), ("separator", 0.5), ("encoding", {}), ("format", [])],
+)
+def test_a_link_to_rows_is_checked(key, value, monkeypatch):
+    monkeypatch.setattr(Engine, "side_bytes", 100)
+    header, arrays = unpacked(file.to_bytes(KNNClassifier().fit(ROWS, "y")._fitted))
+    assert file.from_bytes(packed(header, arrays), "model")
+    link = header["values"]["link"]
+    (link if key in link else link["reading"])[key] = value
+    with pytest.raises(TallyError, match="how to read its rows"):
+        file.from_bytes(packed(header, arrays), "model")

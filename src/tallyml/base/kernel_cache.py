@@ -67,7 +67,9 @@ class KernelCache(NullCache):  # type: ignore[misc]
         name, own = f"{module}.{self._function.__name__}.{variant}.kernel", f"tallyml-{_short_hash(ROOT)}"
         folders = [Path(numba.config.CACHE_DIR, own)] if numba.config.CACHE_DIR else []
         folders += [Path(self._function.__code__.co_filename).with_name("__pycache__")]
-        return [folder / name for folder in [*folders, Path(user_cache_dir("numba", False), own)]]
+        users = Path(user_cache_dir("numba", False), own)
+        folders += [users] if users.is_absolute() else []  # A user with no home gets "~", in the working folder.
+        return [folder / name for folder in folders]
 
     def _seal(self, path: Path, code: bytes) -> bytes:
         tools = f"{path.name} {numba.__version__} {llvmlite.__version__} {np.__version__}"

@@ -11,8 +11,12 @@ from tallyml.data.dataset import Dataset, Roles
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import plain
 
-READING = {"source", "separator", "header", "encoding", "missing", "format", "sheet", "decimal", "date_format"}
-READING |= {"fold_case", "categorical", "ignore"}
+TEXT = (str, type(None))
+LISTS = ("source", "missing", "categorical", "ignore")
+READING: dict[str, Any] = {"header": (bool, type(None)), "sheet": (int, *TEXT), "fold_case": int}
+"""The types of the arguments of `read_table`."""
+READING |= dict.fromkeys(("separator", "encoding", "format", "decimal", "date_format"), TEXT)
+READING |= dict.fromkeys(LISTS, (list, tuple))
 
 
 @dataclass
@@ -64,7 +68,16 @@ class Link:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Link:
         reading, weights = dict(saved["reading"]), dict.fromkeys(saved["left_out"], 0.0)
-        texts = [saved["target"], *reading["source"], *saved["categorical"], *(saved["columns"] or ())]
-        if set(reading) != READING or not all(isinstance(text, str) for text in texts):
+        names = [[saved["target"]], saved["categorical"], [] if saved["columns"] is None else saved["columns"]]
+        if not (
+            set(reading) == set(READING)
+            and all(isinstance(value, READING[name]) for name, value in reading.items())
+            and all(map(_are_texts, [*names, *(reading[name] for name in LISTS)]))
+            and isinstance(saved["weight"], TEXT)
+        ):
             raise ValueError("it does not say how to read its rows")
         return cls(Roles(saved["target"], saved["columns"], saved["categorical"], saved["weight"], weights), reading)
+
+
+def _are_texts(values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(text, str) for text in values)
