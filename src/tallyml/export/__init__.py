@@ -30,19 +30,22 @@ PREVIEW_LINES = 40
 
 
 def export(fitted: Fitted, format: str, **options: Any) -> Any:
-    write = _writer(fitted, format)
-    if foreign := set(options) - set(signature(write).parameters):
+    if foreign := set(options) - options_of(fitted, format):
         raise TallyError(f"The format {format!r} has no option {min(foreign)!r} for this model. Drop it.")
-    return write(fitted, **options)
+    return _writer(fitted, format)(fitted, **options)
+
+
+def options_of(fitted: Fitted, format: str) -> set[str]:
+    return set(signature(_writer(fitted, format)).parameters) - {"fitted"}
 
 
 def preview(
-    fitted: Fitted, lines: int = PREVIEW_LINES, rest: str = "`tallyml show MODEL` prints more."
+    fitted: Fitted, lines: int = PREVIEW_LINES, rest: str = "`tallyml show MODEL` prints more.", **options: Any
 ) -> Iterator[str]:
     """As much of the text as fits in so many lines: for a tree, its top levels."""
-    write = _writer(fitted, "text")
-    text = write(fitted, fit_lines=lines) if "fit_lines" in signature(write).parameters else write(fitted)
-    shown = text.splitlines()
+    if "fit_lines" in options_of(fitted, "text"):
+        options["fit_lines"] = lines
+    shown = export(fitted, "text", **options).splitlines()
     yield from shown[:lines]
     if len(shown) > lines or any(line.endswith(" ...") for line in shown):
         yield from ("", f"This is the top of the model. {rest}")

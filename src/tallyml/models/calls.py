@@ -31,7 +31,9 @@ def at_threshold(scores: Scores, positive: int, threshold: float) -> Scores:
     return Scores(np.where(called, positive, others.argmax(axis=1)).astype(np.int32), scores.probabilities)
 
 
-def top_rows(frames: Iterable[pl.DataFrame], score: str, count: int, memory: str | None) -> Iterator[pl.DataFrame]:
+def top_rows(
+    frames: Iterable[pl.DataFrame], score: str, count: int, memory: str | int | None
+) -> Iterator[pl.DataFrame]:
     """The rows with the highest scores, and of equals the earliest, each with its `row` in the input, from 1."""
     best: list[pl.DataFrame] = []
     passed, room = 0, (parse_memory(memory) or default_memory()) // 4  # Sorting copies them.
