@@ -133,7 +133,8 @@ def test_names_stay_text():
     graph = laid_out(model.export("dot"))
     in_dot = ["".join(lines_of(own)) for own in graph["objects"]]
     in_dot += ["".join(line[2:-2] for line in lines_of(own)) for own in graph["edges"]]
-    in_svg = ["".join(text for text, _ in lines) for *_, lines in cards_of(svg := model.export("svg"))]
+    svg = model.export("svg")
+    in_svg = ["".join(text for text, _ in lines) for *_, lines in cards_of(svg)]
     for name in AWKWARD.values():
         assert all(any(name in text for text in texts) for texts in (in_dot, in_svg))
     tags = {element.tag.removeprefix(SVG) for element in ElementTree.fromstring(svg).iter()}
