@@ -102,7 +102,7 @@ def table(seed, kinds):
         tm.TreeClassifier(penalty=0.2),
         tm.MRID4Classifier(max_depth=4),
         tm.C45Classifier(),
-        tm.BaggedTreesClassifier(tm.TreeClassifier(), n_estimators=3),
+        tm.BaggedTreesClassifier(estimator=tm.TreeClassifier(), n_estimators=3),
     ],
     ids=["tree", "mrid4", "c45", "bagging"],
 )
