@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.base.intrinsics import offset, read_f32_at, read_i8
-from tallyml.base.jit import as_int, kernel, step
+from tallyml.base.jit import as_int, kernel
 from tallyml.base.struct import F64, I32, I64, Struct
 from tallyml.base.sums import Sums
 from tallyml.bayes.learners import CATEGORICAL, DISTRIBUTIONS, GAUSSIAN, MULTINOMIAL, NaiveBayes
 from tallyml.bayes.model import BayesModel, Plan, negative
-from tallyml.bayes.moments import Moments, ratio
-from tallyml.data.batch import Kind
-from tallyml.data.block import Block
+from tallyml.bayes.moments import Moments, ratio, two_sum
+from tallyml.data.batch import GAP, Kind
+from tallyml.data.block import Block, Domain
 from tallyml.data.dataset import Dataset
 from tallyml.data.keys import FLOAT32, INT8, Values, values_of
 from tallyml.data.numbers import infinite, load
@@ -79,13 +79,24 @@ class Tally:
         rows = Rows(count=block.rows, labels=labels, weights=weights, unit=self.unit)
         if len(plan.categorical):
             _count(values, rows, plan.categorical, plan.first_category, self.counts.ravel(), np.empty(CODE_TILE))
-        if width := len(plan.gaussian):
-            found = Moments.none(self.n_classes, width + -width % VECTOR)
-            _measure(values, rows, plan.gaussian, *found, np.zeros(max(TILE_CELLS, 8 * len(found.origin))))
-            self.moments = self.moments.merge(Moments(*(table[..., :width] for table in found)))
+        if len(plan.gaussian):
+            self.moments = self.moments.merge(self._measured(block, values, rows))
         for place, column in enumerate(plan.multinomial.tolist()):
             _load_column(values, column, numbers := np.empty(block.rows))
             self._add_words(labels, np.full(block.rows, place), numbers, weights)
+
+    def _measured(self, block: Block, values: Values, rows: Rows) -> Moments:
+        columns, width = self.plan.gaussian, len(self.plan.gaussian)
+        # Integers past 2^53 become floats only as distances from one of them.
+        base, padded = np.zeros(width), width + -width % VECTOR
+        for place in np.flatnonzero(block.domains[columns] == Domain.WIDE_INTEGER).tolist():
+            known = (whole := block.columns[columns[place]])[whole != GAP]
+            base[place] = known[abs(known).argmin()] if len(known) else 0
+        found, counters = Moments.none(self.n_classes, padded), np.zeros((2, self.n_classes), np.int64)
+        _measure(values, rows, columns, base, *found, *counters, np.zeros(max(TILE_CELLS, 8 * padded)))
+        found = Moments(*(table[:, :width] for table in found))
+        origin, lost = two_sum(found.origin, base)
+        return found._replace(origin=origin, mean=found.mean + lost)
 
     def _add_words(self, labels: NDArray[Any], places: NDArray[Any], numbers: NDArray[Any], weights: Any) -> None:
         with np.errstate(over="ignore"):
@@ -132,16 +143,18 @@ class Tally:
 @np.errstate(all="ignore")
 def _moments(n_classes: int, width: int, *entries: NDArray[Any]) -> Moments:
     classes, places, numbers, weights = entries
-    origin = np.zeros(width)
-    origin[places] = numbers
-    numbers, cells = numbers - origin[places], classes.astype(np.int64) * width + places
+    cells = classes.astype(np.int64) * width + places
 
     def total(terms: NDArray[Any]) -> NDArray[Any]:
-        return np.bincount(cells, terms, n_classes * width).astype(np.float64).reshape(n_classes, width)
+        return np.bincount(cells, terms, n_classes * width).astype(np.float64)
 
-    weight = total(weights)
+    origin, weight = np.zeros(n_classes * width), total(weights)
+    origin[cells] = numbers
+    origin += ratio(total(weights * (numbers - origin[cells])), weight)
+    numbers = numbers - origin[cells]
     mean = ratio(total(weights * numbers), weight)
-    return Moments(origin, weight, mean, total(weights * (numbers - mean.ravel()[cells]) ** 2))
+    found = origin, weight, mean, total(weights * (numbers - mean[cells]) ** 2)
+    return Moments(*(table.reshape(n_classes, width) for table in found))
 
 
 class Rows(Struct):
@@ -177,46 +190,56 @@ def _count(values: Values, rows: Rows, columns: I64, first_category: I64, counts
                     own[labels[i] * width + int(codes[i])] += weights[i]
 
 
-@step
-def _first_known(values: Values, column: int, count: int, scratch: Any) -> float:
-    for row in range(count):
-        load(values, column, row, as_int(1), 0.0, scratch, as_int(1))
-        if scratch[0] == scratch[0]:
-            return scratch[0]  # type: ignore[no-any-return]
-    return 0.0
-
-
 @kernel
 def _measure(
-    values: Values, rows: Rows, columns: I64, origin: F64, weight: F64, mean: F64, squares: F64, tile: F64
+    values: Values,
+    rows: Rows,
+    columns: I64,
+    base: F64,
+    origin: F64,
+    weight: F64,
+    mean: F64,
+    squares: F64,
+    seen: I64,
+    started: I64,
+    tile: F64,
 ) -> None:
-    """West's weighted form of Welford's update, on all of a row's columns at once."""
-    width, padded = len(columns), len(origin)
+    """West's weighted form of Welford's update, on all of a row's columns at once.
+
+    An origin starts as its class's first value, and moves to the mean whenever the rows `seen` of it have doubled.
+    `started` counts the origins that a class has so far.
+    """
+    width, padded = len(columns), origin.shape[1]
     height = len(tile) // padded
-    for j in range(width):
-        origin[j] = _first_known(values, columns[j], rows.count, offset(tile, 0))
     # A row-major float32 matrix, the commonest input, is read as it lies.
     start, stride, by_row = values.address[columns[0]], values.stride[columns[0]], True
     for j in range(width):
         by_row &= values.storage[columns[j]] == FLOAT32 and values.stride[columns[j]] == stride
         by_row &= values.address[columns[j]] == start + 4 * j
-    origins = offset(origin, 0)
     for first in range(0, rows.count, height):
         size = min(height, rows.count - first)
         for i in range(size if by_row else 0):
             out, at = offset(tile, i * padded), start + (first + i) * stride
             for j in range(width):
-                out[j] = read_f32_at(at, j) - origins[j]
+                out[j] = read_f32_at(at, j)
         for j in range(0 if by_row else width):
-            load(values, columns[j], first, size, origin[j], offset(tile, j), padded)
+            load(values, columns[j], first, size, base[j], offset(tile, j), padded)
         for i in range(size):
             label, added, row = rows.labels[first + i], rows.weights[first + i] / rows.unit, offset(tile, i * padded)
-            weights, means, sums = offset(weight[label], 0), offset(mean[label], 0), offset(squares[label], 0)
+            origins, weights = offset(origin[label], 0), offset(weight[label], 0)
+            means, sums = offset(mean[label], 0), offset(squares[label], 0)
+            for j in range(width if started[label] < width else 0):
+                if weights[j] == 0 and row[j] == row[j]:
+                    origins[j], started[label] = row[j], started[label] + 1
             for j in range(padded):
                 known, before = row[j] == row[j], weights[j]
-                apart = row[j] - means[j]
+                apart = (row[j] - origins[j]) - means[j]
                 apart = apart if known else 0.0
                 move = apart * (added / (before + added))
                 weights[j] = before + (added if known else 0.0)
                 means[j] += move
                 sums[j] += before * apart * move
+            seen[label] += 1
+            for j in range(0 if seen[label] & (seen[label] - 1) else padded):
+                moved = origins[j] + means[j]
+                origins[j], means[j] = moved, (origins[j] - moved) + means[j]

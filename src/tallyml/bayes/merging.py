@@ -53,8 +53,7 @@ def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> Bayes
         np.add.at(counts, (rows, np.array(slots, np.int64)), model.counts)
         sums[rows, plan.place[features[model.plan.multinomial]]] += model.sums
         widened, places = Moments.none(n, len(plan.gaussian)), plan.place[features[model.plan.gaussian]]
-        widened.origin[places] = model.moments.origin
-        for table, given in zip(widened[1:], model.moments[1:], strict=True):
+        for table, given in zip(widened, model.tallied, strict=True):
             table[rows, places] = given
         moments = moments.merge(widened)
     return BayesModel(plan, models[-1].alpha, weights, counts, moments, sums)
@@ -63,7 +62,7 @@ def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> Bayes
 def reweighted(model: BayesModel, factors: NDArray[np.float64], mean: float = 1.0) -> BayesModel:
     """With each class's rows weighted by a factor, and all scaled so that their total is `mean` times what it was."""
     scales = (factors * (mean * model.class_weights.sum() / (model.class_weights @ factors)))[:, None]
-    moments = model.moments._replace(weight=model.moments.weight * scales, squares=model.moments.squares * scales)
+    moments = model.tallied._replace(weight=model.tallied.weight * scales, squares=model.tallied.squares * scales)
     return BayesModel(
         model.plan, model.alpha, model.class_weights * scales[:, 0], model.counts * scales, moments, model.sums * scales
     )

@@ -58,12 +58,13 @@ class BayesModel(Model):
     class_weights: Floats
     counts: Floats
     """By category, the categorical columns end to end."""
-    moments: Moments
+    tallied: Moments
     sums: Floats
     """By multinomial column."""
 
     def __post_init__(self) -> None:
-        self.schema, moments = self.plan.schema, self.moments
+        self.schema = self.plan.schema
+        self.moments = moments = self.tallied.with_shared_origins()
         floor = VARIANCE_FLOOR * moments.pooled()[1]
         varies = np.ptp(np.where(moments.weight > 0, moments.mean, moments.mean.max(axis=0)), axis=0) != 0
         sound = np.isfinite(floor) & np.isfinite(moments.origin) & ((floor > 0) | ~varies)
@@ -71,7 +72,7 @@ class BayesModel(Model):
             raise infinite(self.schema.features[index].name)
 
     def __reduce__(self) -> Any:
-        return BayesModel, (self.plan, self.alpha, self.class_weights, self.counts, self.moments, self.sums)
+        return BayesModel, (self.plan, self.alpha, self.class_weights, self.counts, self.tallied, self.sums)
 
     @cached_property
     def used(self) -> NDArray[np.int64]:
@@ -178,7 +179,7 @@ class BayesModel(Model):
     def state(self) -> State:
         tables = {"class_weights": self.class_weights, "counts": self.counts, "sums": self.sums}
         return State(
-            {"alpha": self.alpha}, {"distributions": self.plan.distributions} | tables | self.moments._asdict()
+            {"alpha": self.alpha}, {"distributions": self.plan.distributions} | tables | self.tallied._asdict()
         )
 
     @classmethod
@@ -189,7 +190,7 @@ class BayesModel(Model):
             raise ValueError("its distributions do not fit its columns")
         plan, n = Plan(schema, distributions.astype(np.int8)), len(schema.classes)
         shapes = dict.fromkeys(Moments._fields, (n, len(plan.gaussian))) | {
-            "origin": plan.gaussian.shape,
+            "origin": (n, len(plan.gaussian))[-state.arrays["origin"].ndim :],  # The classes may share them.
             "class_weights": (n,),
             "counts": (n, plan.first_category[-1]),
             "sums": (n, len(plan.multinomial)),

@@ -11,10 +11,10 @@ Floats = NDArray[np.float64]
 
 
 class Moments(NamedTuple):
-    """All but `origin` are classes by columns."""
+    """All are classes by columns, unless the classes share one `origin` for each column."""
 
     origin: Floats
-    """One of each column's values. Means count from it, so that a large offset costs them no digits."""
+    """Near the mean, which counts from it, so that neither a large offset nor an outlier costs it any digits."""
     weight: Floats
     mean: Floats
     squares: Floats
@@ -22,16 +22,30 @@ class Moments(NamedTuple):
 
     @classmethod
     def none(cls, n_classes: int, n_columns: int) -> Moments:
-        return cls(np.zeros(n_columns), *np.zeros((3, n_classes, n_columns)))
+        return cls(*np.zeros((4, n_classes, n_columns)))
 
     @np.errstate(all="ignore")  # Overflow is reported by column, once all is added up.
     def merge(self, other: Moments) -> Moments:
-        origin = np.where(self.weight.any(axis=0), self.origin, other.origin)
+        swap = other.weight > self.weight
+        heavy, light = (
+            Moments(*(np.where(swap, b, a) for a, b in zip(*pair, strict=True)))
+            for pair in [(self, other), (other, self)]
+        )
         weight = self.weight + other.weight
-        share = ratio(other.weight, weight)
-        step = np.where(share > 0, (other.origin - origin) + other.mean - self.mean, 0)
-        squares = self.squares + other.squares + step * (step * (self.weight * share))
-        return Moments(origin, weight, self.mean + step * share, squares)
+        share = ratio(light.weight, weight)
+        step = np.where(share > 0, (light.origin - heavy.origin) + (light.mean - heavy.mean), 0)
+        squares = self.squares + other.squares + step * (step * (heavy.weight * share))
+        origin, mean = two_sum(heavy.origin, heavy.mean + step * share)
+        return Moments(origin, weight, mean, squares)
+
+    @np.errstate(all="ignore")
+    def with_shared_origins(self) -> Moments:
+        """From the origin that is nearest to zero, every class's mean has at least the digits of a float64."""
+        if self.origin.ndim == 1:
+            return self
+        nearest = np.where(self.weight > 0, abs(self.origin), np.inf).argmin(axis=0)
+        origin = np.take_along_axis(self.origin, nearest[None], 0)[0]
+        return self._replace(origin=origin, mean=np.where(self.weight > 0, (self.origin - origin) + self.mean, 0))
 
     @np.errstate(all="ignore")
     def pooled(self) -> tuple[Floats, Floats]:
@@ -42,6 +56,14 @@ class Moments(NamedTuple):
         apart = np.where(shares > 0, self.mean - anchor, 0)
         mean = (shares * apart).sum(axis=0)
         return anchor + mean, (shares * (ratio(self.squares, self.weight) + (apart - mean) ** 2)).sum(axis=0)
+
+
+@np.errstate(all="ignore")
+def two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """The sum, and what rounding took from it (Knuth)."""
+    total = a + b
+    taken = total - a
+    return total, (a - (total - taken)) + (b - taken)
 
 
 def ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
