@@ -125,21 +125,22 @@ def test_a_tree_of_5000_nodes_is_whole_and_starts_folded(visit):
         return page.evaluate("[...document.querySelectorAll('.rule')].filter(own => own.checkVisibility()).length") - 1
 
     assert 7 <= lines() <= 25
-    page.click("text=Fold all >> nth=1")
+    page.click("button[value=close]")
     assert lines() == 3
     page.fill(".tools input", "2000")
     page.keyboard.press("Enter")
-    assert page.inner_text(".found:visible .rule") == "2000"
-    page.get_by_role("button", name="Unfold all").click()
+    assert page.eval_on_selector(".found .rule", "own => own.checkVisibility() && own.textContent") == "2000"
+    page.click("button[value=open]")
     assert lines() == 5001
 
 
 def test_a_deep_tree_is_cut_and_says_so(visit):
     page = visit(export(deep(2000), "html"), viewport={"width": 360, "height": 800})
-    page.get_by_role("button", name="Unfold all").click()
+    page.click("button[value=open]")
     assert page.evaluate(FLAWS) == []
     assert "401 of the tree\u2019s 4,001 nodes" in page.inner_text("main")
-    assert page.locator("details:has(.chip:text-is('level 200'))").count() == 200
+    assert page.locator("details .chip").last.inner_text() == "level 200"
+    assert page.locator("details .chip").last.locator("xpath=ancestor::details").count() == 200
 
 
 def test_dark_on_a_screen_and_light_on_paper(visit):

@@ -39,7 +39,7 @@ def wrapped(text: str, ems: float) -> list[str]:
         used += _ems(character)
         if character == " ":
             space = index + 1
-        elif used > ems and index > start:
+        while character != " " and used > ems and index > start:
             stop = space if space > start else index
             lines.append(text[start:stop])
             start, used = stop, width(text[stop : index + 1])
@@ -49,6 +49,6 @@ def wrapped(text: str, ems: float) -> list[str]:
 def percent(share: float, digits: int = 0) -> str:
     """Only none is 0% and only all is 100%."""
     step = 10.0**-digits
-    if 0 < share < step / 200:
+    if 0 < share <= step / 200:
         return f"<{step:.{digits}f}%"
     return f">{100 - step:.{digits}f}%" if 1 - step / 200 <= share < 1 else f"{share:.{digits}%}"

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.base.text import counted
-from tallyml.data.model import Scores
 from tallyml.data.vocabulary import spell
 from tallyml.ensembles.model import BaggedModel
-from tallyml.export.branches import Branch, branches, spell_threshold, trees_of
+from tallyml.export.branches import Branch, branches, node_calls, spell_threshold, trees_of
 from tallyml.export.lettering import legible, percent
-from tallyml.models import calls
+from tallyml.models.call import Call
 from tallyml.models.fitted import Fitted
 from tallyml.trees.members import ALL_BRANCHES
 from tallyml.trees.model import TreeModel
@@ -73,13 +72,9 @@ class Picture:
     def __init__(
         self, fitted: Fitted, positive: str | None = None, threshold: float | None = None, full: bool = False
     ) -> None:
-        if threshold is not None and positive is None:
-            raise TallyError("A threshold needs `positive`, the class to look for.")
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise TallyError(f"The threshold must be between 0 and 1, not {threshold}.")
-        self.model, self.threshold, self.full = fitted.model, threshold, full
-        self.trees = trees_of(self.model)
-        self.positive = None if positive is None else calls.class_named(self.model.schema, spell(positive))
+        self.model, self.trees, self.full = fitted.model, trees_of(fitted.model), full
+        self.call = Call.of(self.model.schema, positive, threshold)
+        self.positive, self.threshold = self.call.positive, self.call.threshold
         self.classes = [legible(spell(label)) for label in self.model.schema.classes]
         self.coloured = len(self.classes) <= len(COLOURS)
         """Whether each class has a colour of its own."""
@@ -129,10 +124,7 @@ class Picture:
 
     def _labels(self, model: TreeModel) -> NDArray[np.int32]:
         """In an ensemble the threshold applies to the sum, and to no single tree."""
-        if self.positive is None or self.threshold is None or isinstance(self.model, BaggedModel):
-            return model.node_classes
-        scores = Scores(model.node_classes, model.node_probabilities)
-        return calls.at_threshold(scores, self.positive, self.threshold).classes
+        return model.node_classes if isinstance(self.model, BaggedModel) else node_calls(model, self.call)
 
     def _test(self, branch: Branch) -> str:
         if not branch.operator:
