@@ -97,7 +97,10 @@ def time_csv(source, scratch, runs, copies):
     (table, batches), frame = scan(path), polars()
     for name, column in zip(table.names, frame, strict=True):
         cells = [batch.columns[name] for batch in batches]
-        pieces = [own.values.gather(own.codes) if isinstance(own, Labels) else pl.Series(own.values) for own in cells]
+        pieces = [
+            pl.Series(own.values).gather(own.codes) if isinstance(own, Labels) else pl.Series(own.values)
+            for own in cells
+        ]
         assert pl.concat([piece.cast(column.dtype) for piece in pieces]).equals(column), name
     del frame, batches
     own, peer = median_seconds(runs, lambda: scan(path), polars)

@@ -31,7 +31,7 @@ SEEDS = {
     "csv": [b'a,b,c\n1,"x,""y""",2024-01-31\n,,\nNA,"z\n",1/31/24\nTotal,,\n', b"t\n\na;b\n1,5;$2\n(3);4\r\n"],
 }
 SUFFIXES = {"names": "data", "libsvm": "svm"}
-KERNELS = ("entries", "arff_kernel", "libsvm", "json_array")
+KERNELS = ("entries", "arff_kernel", "libsvm_kernel", "json_array")
 MOST_COLUMNS = 1000
 
 

@@ -201,3 +201,8 @@ def test_named_gaps(file, rows):
 def test_the_first_row_tells_what_separates_cells(file, rows):
     text = "@relation r\n@attribute a string\n@attribute b string\n@data\n" + rows
     assert read(file(text, "a.arff")) == {"a": ["O'Hare", "New York"], "b": ["O'Neil", "b"]}
+
+
+def test_escapes(file):
+    text = "@relation r\n@attribute a string\n@data\n" + r"'\\n\\\t\%\u00e9\u005cn\user \ud83d\ude00\ud83d'"
+    assert read(file(text, "a.arff")) == {"a": ["\\n\\\t%é\\nuser \N{GRINNING FACE}\N{REPLACEMENT CHARACTER}"]}

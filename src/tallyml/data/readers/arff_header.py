@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tallyml.base.errors import TallyError
@@ -15,6 +15,7 @@ from tallyml.data.readers.chunks import HEAD_BYTES, Chunk, TextFile
 from tallyml.data.readers.names import check_width
 
 QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+ESCAPE = re.compile(r"\\(u[0-9A-Fa-f]{4}(?:\\u[0-9A-Fa-f]{4})*+|.)")
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 ATTRIBUTE = re.compile(rf"""(?i)@attribute\s++({QUOTED}|[^\s{{'"][^\s{{]*+)\s*+(.*)""")
 NOMINAL = re.compile(rf"""\{{((?:(?<=[{{,\s])(?:{QUOTED})|[^}}])*+)\}}\s*+(?:%.*)?""")
@@ -52,18 +53,23 @@ def unquoted(token: str) -> str:
     """A name or a value as it is meant. A backslash escapes only within quotes."""
     if not token.startswith(("'", '"')):
         return token
-    if token.find(token[0], 1) == len(token) - 1 and "\\" not in token:
-        return token[1:-1]
-    if not re.fullmatch(QUOTED, token):
+    quote, text = token[0], token[1:-1]
+    if token.find(quote, 1) == len(token) - 1 and "\\" not in token:
+        return text
+    parts = ESCAPE.split(text)
+    plain = "".join(parts[::2])
+    if len(token) < 2 or token[-1] != quote or quote in plain or "\\" in plain:
         raise ValueError(f"the quotes of {token[:60]} do not pair up")
-    return re.sub(r"\\(u[0-9A-Fa-f]{4}|.)", _unescaped, token[1:-1])
+    parts[1::2] = map(_unescaped, parts[1::2])
+    return "".join(parts)
 
 
-def _unescaped(escape: re.Match[str]) -> str:
-    code = escape[1]
+@lru_cache(maxsize=256)
+def _unescaped(code: str) -> str:
     if len(code) == 1:
         return ESCAPES.get(code, code)
-    return chr(int(code[1:], 16)).encode(errors="replace").decode()
+    # Java writes an emoji as two halves.
+    return bytes.fromhex(code.replace("\\", "").replace("u", "")).decode("utf-16-be", "replace")
 
 
 def _lines(source: TextFile) -> Iterator[tuple[int, bytes]]:

@@ -240,7 +240,7 @@ def _batch(
                 column = stored.partition[name].new_from_index(0, frame.height)
             columns[name] = column if column.dtype == dtype else column.cast(dtype)
     # Floats that fill their buffers would gain nothing by a copy.
-    tight = not isinstance(content, pl.LazyFrame) and content.get_total_buffer_size() <= 1.1 * content.nbytes
+    tight = not isinstance(content, pl.LazyFrame) and content.get_total_buffer_size() <= 1.1 * frame.estimated_size()
     cells = {
         name: cells_of(options.with_gaps(columns[name]), shrink=not (tight and schema[name].is_float()))
         for name in wanted

@@ -11,25 +11,12 @@ import numpy as np
 import polars as pl
 
 from tallyml.base.errors import TallyError
-from tallyml.base.jit import as_int, inline, kernel
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
-from tallyml.base.struct import U8
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.readers.chunks import Chunk, TextFile, read_chunks
-from tallyml.data.readers.entries import (
-    NEWLINE,
-    Entries,
-    Scan,
-    add_entry,
-    after_blanks,
-    digits,
-    is_blank,
-    next_line,
-    open_row,
-    plain_number,
-    put_off,
-)
+from tallyml.data.readers.entries import Entries
 from tallyml.data.readers.files import File
+from tallyml.data.readers.libsvm_kernel import cut_rows
 from tallyml.data.readers.options import Options
 from tallyml.data.series import cells_of
 from tallyml.data.table import Table
@@ -38,7 +25,6 @@ from tallyml.engines.base import Blocks, Engine
 TARGET = "class"
 FEATURE = re.compile("f(0|[1-9][0-9]{0,6})")
 SCAN_BYTES = 2**21
-HASH, COLON, Q, I, D = b"#:qid"  # noqa: E741
 
 
 @dataclass(kw_only=True, eq=False)
@@ -83,51 +69,9 @@ def read_libsvm(files: list[File], options: Options) -> LibsvmTable:
     return table
 
 
-@inline
-def _word_end(data: U8, at: int) -> int:
-    while not (is_blank(data[at]) or data[at] in (NEWLINE, HASH)):
-        at += 1
-    return at
-
-
-@inline
-def _number(scan: Scan, entry: int, start: int) -> tuple[float, int]:
-    value, read = plain_number(scan, start)
-    end = _word_end(scan.data, read)
-    if end != read or value != value:
-        put_off(scan, entry, start, end)
-    return value, after_blanks(scan.data, end)
-
-
-@kernel
-def _cut_rows(scan: Scan) -> int:
-    """Gives 1 at a word that is no pair or whose index is past the limit."""
-    data, at = scan.data, 0
-    while at < scan.size:
-        at, last = after_blanks(data, at), -1
-        if data[at] not in (NEWLINE, HASH):
-            open_row(scan, at)
-            scan.heads[scan.rows - 1], at = _number(scan, ~(scan.rows - 1), at)
-        while data[at] not in (NEWLINE, HASH):
-            index, end = digits(data, at, as_int(0))
-            if end > at and data[end] == COLON and index <= MAX_SPARSE_COLUMNS:
-                if index <= last:
-                    scan.unsorted = 1
-                last = index
-                value, at = _number(scan, scan.count, end + 1)
-                add_entry(scan, index, value)
-            elif data[at] == Q and data[at + 1] == I and data[at + 2] == D and data[at + 3] == COLON:
-                at = after_blanks(data, _word_end(data, at))
-            else:
-                scan.fault_at = at
-                return 1
-        at = next_line(data, at)
-    return 0
-
-
 def _cut(chunk: Chunk) -> Entries:
     """The entries, but for the numbers that were put off."""
-    entries = Entries(chunk, _cut_rows, ":")
+    entries = Entries(chunk, cut_rows, ":")
     if entries.fault:
         _read_late(entries)  # A label that is no number tells more.
         where, word = entries.where(entries.rows - 1), entries.text_at(entries.fault_at, " \t")

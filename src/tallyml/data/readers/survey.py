@@ -20,6 +20,8 @@ EXAMPLE_CELLS = 200
 """Examples are taken from so many of the first cells that fit alike."""
 FEW_VALUES = 500
 """Up to here a list of values is quicker to make than a series."""
+SHORT_BYTES = 30
+"""A list's size in memory is only estimated, and the estimate is for short text."""
 
 
 class Survey:
@@ -148,7 +150,8 @@ def _own_labels(shared: Labels, cells: NDArray[Any]) -> Labels:
     renumbered = np.empty(len(shared.values) + 1, narrowest_integer(-1, len(used)))
     renumbered[used], renumbered[-1] = np.arange(len(used)), -1
     # Adding to text copies it. A mere selection would keep the text of all columns alive.
-    values = [shared.values[at] for at in used.tolist()] if len(used) <= FEW_VALUES else shared.values[used] + ""
+    few = len(used) <= FEW_VALUES and shared.values.estimated_size() <= SHORT_BYTES * len(shared.values)
+    values = [shared.values[at] for at in used.tolist()] if few else shared.values[used] + ""
     return Labels(renumbered.take(codes), values)
 
 
