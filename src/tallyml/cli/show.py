@@ -27,9 +27,7 @@ def show(
     ] = None,
     dialect: Annotated[str | None, option("For SQL: duckdb (the default), sqlite, postgres or spark.")] = None,
     table: Annotated[str | None, option("For SQL: the table to read, such as sales.leads. Default: data.")] = None,
-    keep: Annotated[
-        list[str] | None, option("For SQL: columns to copy to the output, with commas between, or * for all.")
-    ] = None,
+    keep: Annotated[list[str] | None, option("For SQL: columns to copy to the output, with commas between.")] = None,
     as_json: Annotated[bool, option("The same as --format json.", "--json")] = False,
 ) -> None:
     """Print a model, or export it; of a large tree, the text shows the top levels."""

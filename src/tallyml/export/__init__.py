@@ -14,14 +14,16 @@ TREES = {
     "rules": "rules:as_rules",
     "dot": "dot:as_dot",
     "svg": "svg:as_svg",
+    "sql": "sql:as_sql",
+    "onnx": "onnx:as_onnx",
 }
 WRITERS = {
     "TreeModel": TREES,
     "BaggedModel": TREES,
-    "BayesModel": {"text": "bayes:as_text", "json": "bayes:as_json"},
+    "BayesModel": {"text": "bayes:as_text", "json": "bayes:as_json", "sql": "sql:as_sql"},
     "KNNModel": {"text": "neighbors:as_text", "json": "neighbors:as_json"},
     "LabelSearch": {"text": "multilabel:search_as_text", "json": "multilabel:search_as_json"},
-    "RelevanceModel": {"text": "multilabel:members_as_text", "json": "multilabel:members_as_json"},
+    "RelevanceModel": {"text": "multilabel:members_as_text", "json": "multilabel:members_as_json", "sql": "sql:as_sql"},
 }
 """For each kind of model, the function in this folder that writes each format."""
 PAGE = {"html": "tallyml.pages.model:as_html"}
