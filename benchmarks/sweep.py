@@ -1,7 +1,8 @@
 """Every learner beside scikit-learn, on inputs that nothing was tuned to. Prints the ratios, worst first.
 
 A round fits a new model, predicts with it, saves it and loads it, so work that a side puts off until its first
-prediction is counted. The peer saves with pickle, and also waits for the disk. `growth` has a table of its own.
+prediction is counted. A kNN fit lasts until it has answered one row, as the sides build their indexes at different
+times. The peer saves with pickle, and as safely as tallyml: to disk, then renamed. `growth` has a table of its own.
 """
 
 import os
@@ -33,12 +34,14 @@ from threadpoolctl import threadpool_limits
 import tallyml as tm
 from benchmarks import shapes
 from benchmarks.harness import THREADS, parser_for, run_of
+from tallyml.estimators.base import Classifier
 
 LEARNERS = ("tree", "mrid4", "c45", "bagging", "bayes", "knn")
 TREES = 6
 SECONDS_A_SIDE = 1.0
 """After so long, no further round begins."""
 ROUNDS_A_REPEAT = 5
+WARMING_ROWS = 500_000
 
 
 @dataclass
@@ -118,10 +121,12 @@ def their_model(learner, depth, text, gaps, sparse):
 
 
 def pickled(model, path):
-    with path.open("wb") as file:
+    draft = path.with_suffix(".part")
+    with draft.open("wb") as file:
         pickle.dump(model, file, pickle.HIGHEST_PROTOCOL)
         file.flush()
         os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def unpickled(path):
@@ -129,7 +134,14 @@ def unpickled(path):
         return pickle.load(file)
 
 
-def rounds(run, case, new, save, load, X, y, asked):
+def fitted(new, learner, X, y):
+    model = new().fit(X, y)
+    if learner == "knn":
+        model.predict(X[:1])
+    return model
+
+
+def rounds(run, case, new, save, load, learner, X, y, asked):
     """The median seconds of each kind of work, and the predictions."""
     seconds = defaultdict(list)
 
@@ -142,7 +154,7 @@ def rounds(run, case, new, save, load, X, y, asked):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
         for _ in range(1 if run.smoke else run.repeats * ROUNDS_A_REPEAT):
-            model = timed("fit", new().fit, X, y)
+            model = timed("fit", fitted, new, learner, X, y)
             predicted = timed("predict", model.predict, asked)
             timed("save", save, model, path)
             loaded = timed("load", load, path)
@@ -168,14 +180,12 @@ def compared(run, name, learners):
     peers = {}
     for learner in learners:
         some = slice(case.asked_of_knn if learner == "knn" else None)
-        data, peer = (X, y, tests[some]), learner if learner in LEARNERS[3:] else "tree"
+        data, peer = (learner, X, y, tests[some]), learner if learner in LEARNERS[3:] else "tree"
         if peer not in peers:
             peers[peer] = rounds(run, case, partial(their_model, peer, case.depth, *needs), pickled, unpickled, *data)
         if not run.smoke:  # Compiled code is loaded off the clock.
-            our_model(learner, 2).fit(X[:50_000], y[:50_000]).predict(tests[:10])
-        ours, found = rounds(
-            run, case, partial(our_model, learner, case.depth), type(our_model(learner, 1)).save, tm.load, *data
-        )
+            our_model(learner, 2).fit(X[:WARMING_ROWS], y[:WARMING_ROWS]).predict(tests[some])
+        ours, found = rounds(run, case, partial(our_model, learner, case.depth), Classifier.save, tm.load, *data)
         theirs, expected = peers[peer]
         # The models differ by design. Ours must beat guessing by a fair part of what theirs does.
         guess = np.bincount(answers[some]).max() / len(found)

@@ -106,7 +106,9 @@ def infer_matrix_column(name: str, position: int, found: MatrixProfile, table: T
 
 
 def _categories(name: str, tally: Tally, fold_case: bool) -> list[str]:
-    categories = categories_of({spell(value): count for value, count in tally.counts.items()}, fold_case)
+    counts = tally.counts
+    spelled = counts if set(map(type, counts)) == {str} else {spell(value): count for value, count in counts.items()}
+    categories = categories_of(spelled, fold_case)
     _report_lookalikes(name, categories)
     return categories
 

@@ -1,4 +1,4 @@
-"""Growing whole subtrees of a sparse block from its entries (`search/entries.py`), where counts would be mostly empty."""
+"""Growing whole subtrees of a sparse block from its entries (`search/entries.py`), with no table of counts."""
 
 import numpy as np
 from numpy.typing import NDArray
