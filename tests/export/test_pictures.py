@@ -156,6 +156,12 @@ def test_no_two_cards_overlap():
         assert not any(x < u + w and u < x + across and y < v + h and v < y + down for u, v, w, h, _ in cards[:index])
 
 
+def test_values_that_look_like_a_test_are_quoted():
+    values = ["<0", "a, b", "missing", "plain"]
+    svg = tm.MRID4Classifier().fit(pd.DataFrame({"x": values * 5}), [0, 1] * 10).export("svg")
+    assert [lines[0][0] for *_, lines in cards_of(svg)][1:] == ['x = "<0"', 'x = "a, b"', 'x = "missing"', "x = plain"]
+
+
 def test_size_and_depth():
     assert len(list(cards_of(export(deep(2000), "svg")))) == 4001
     assert export(deep(2000), "dot").count(" -> ") == 4000

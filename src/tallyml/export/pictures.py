@@ -182,5 +182,5 @@ def _name(branch: Branch) -> str:
 
 def _value(value: str) -> str:
     """In quotes where it could be taken for several values, for another, or for a part of the test."""
-    plain = value and value == value.strip() and not value.endswith("missing") and not set(value) & set(',{}"')
+    plain = value and value == value.strip() and not value.endswith("missing") and not set(value) & set(',{}"<=>')
     return legible(value if plain else '"' + value.replace('"', '""') + '"')

@@ -62,6 +62,9 @@ def as_svg(
     for line in wrapped(title, NARROWEST / 18):
         parts.append(_text(MARGIN, y, line, TITLE))
         y += LINE + 4
+    if picture.coloured:
+        keys, y = _legend(picture, y)
+        parts += keys
     for number, (tree, own) in enumerate(zip(picture.trees, shown, strict=True), 1):
         if len(shown) > 1:
             parts.append(_text(MARGIN, y + BETWEEN, f"Tree {number} of {len(shown)}", TEST))
@@ -80,6 +83,21 @@ def as_svg(
         f'<title>{escape(title)}</title><rect width="100%" height="100%" fill="#fff"/>'
     )
     return "\n".join([head, *parts, "</svg>\n"])
+
+
+def _legend(picture: Picture, y: float) -> tuple[list[str], float]:
+    """The classes' colours, and where they end."""
+    parts, x = [], 0.0
+    for label, name in enumerate(picture.classes):
+        lines = wrapped(name, (NARROWEST - MARGIN - LINE) / SIZE)
+        needed = LINE + max(map(width, lines)) * SIZE
+        if x and (len(lines) > 1 or MARGIN + x + needed > NARROWEST):
+            x, y = 0, y + LINE
+        fill = picture.colour(label)
+        parts.append(f'<rect x="{MARGIN + x:.0f}" y="{y + 3:.0f}" width="10" height="10" rx="2" fill="{fill}"/>')
+        parts += [_text(MARGIN + x + LINE, y + row * LINE, line, DETAIL) for row, line in enumerate(lines)]
+        x, y = x + needed + LINE, y + (len(lines) - 1) * LINE
+    return parts, y + LINE
 
 
 def _card(picture: Picture, box: Box) -> Card:
