@@ -38,3 +38,41 @@ def test_weights_hold_one_row_at_a_time(class_weight, weights):
 def test_infinity_is_refused_on_a_column_of_huge_integers(estimator):
     with pytest.raises(TallyError, match="'x' holds infinity"):
         estimator().fit({"x": [0, 1, 3, 2**60]}, list("abab")).predict({"x": [np.inf]})
+
+
+FRAME = pd.DataFrame({"x": [1, 4, 3, 9, 2, 7.0], "c": [1, 2, 2, 1, 1, 3.0], "y": list("aabbab")})
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_batch_with_no_known_value_counts_for_the_priors(first):
+    blank, model = FRAME[:2].assign(x=np.nan, c=np.nan), Bayes(categorical=["c"])
+    for batch in [blank, FRAME] if first else [FRAME, blank]:
+        assert model.partial_fit(batch, "y").predict(FRAME).shape == (6,)
+    whole = Bayes(categorical=["c"]).fit(pd.concat([blank, FRAME]), "y")
+    assert model.predict_proba(FRAME) == pytest.approx(whole.predict_proba(FRAME))
+
+
+def test_a_batch_in_which_no_row_counts_changes_nothing():
+    model = Bayes().partial_fit(FRAME, "y", sample_weight=np.zeros(6)).partial_fit(FRAME, "y")
+    before = model.fingerprint_
+    model.partial_fit(FRAME, "y", sample_weight=np.zeros(6)).partial_fit(FRAME.assign(y=None), "y")
+    assert model.partial_fit(FRAME[:0], "y").fingerprint_ == before
+
+
+@pytest.mark.parametrize("units", [("us", "ns"), ("ns", "s")])
+def test_dates_may_change_their_unit(units):
+    frame, model = FRAME.assign(x=pd.Timestamp("2024-01-01") + pd.to_timedelta(FRAME["x"], "s")), Bayes()
+    for unit, batch in zip(units, (frame[:3], frame[3:]), strict=True):
+        model.partial_fit(batch.astype({"x": f"datetime64[{unit}]"}), "y")
+    assert model.predict_proba(frame) == pytest.approx(Bayes().fit(frame, "y").predict_proba(frame), rel=1e-10)
+
+
+@pytest.mark.parametrize("frame_first", [True, False])
+def test_arrays_and_frames_match_by_position(frame_first):
+    options, array = {"categorical": ["c" if frame_first else 1]}, FRAME[["x", "c"]].to_numpy()
+    batches = [(FRAME[:3], "y"), (array[3:], FRAME["y"][3:])]
+    model = Bayes(**options)
+    for X, y in batches if frame_first else batches[::-1]:
+        model.partial_fit(X, y)
+    assert list(model.distributions_) == (["x", "c"] if frame_first else ["x0", "x1"])
+    assert model.predict_proba(array) == pytest.approx(Bayes(categorical=["c"]).fit(FRAME, "y").predict_proba(array))

@@ -229,3 +229,16 @@ def test_a_fitted_estimator_draws_its_model_in_a_notebook():
     assert "sk-container" in model._repr_mimebundle_()["text/html"]
     drawn = model.fit(*awkward(0))._repr_mimebundle_()["text/html"]
     assert drawn == model._repr_html_() == for_notebook(model._fitted)
+
+
+def test_blank_text_is_a_gap_in_a_frame_as_it_is_in_a_file():
+    model = tm.MRID4Classifier().fit({"k": ["a", "a", "a", None, None]}, list("xxxyy"))
+    assert model.predict({"k": ["", " ? ", None, "new"]}).tolist() == list("yyyx")
+
+
+def test_apply_gives_the_rule_numbers():
+    model, bagged = fitted("c45"), fitted("bagging")
+    columns, reader = corners(model, 0, 30), Reader(bagged.export("rules"))
+    assert model.apply(columns).tolist() == model.explain(columns)["rule"].tolist()
+    expected = [[reader.rule_for(row, tree).number for tree in range(3)] for row in rows_of(columns)]
+    assert bagged.apply(columns).tolist() == expected

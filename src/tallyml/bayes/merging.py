@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +45,7 @@ def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> Bayes
     moments = Moments.none(n, len(plan.gaussian))
     for model in models:
         rows = np.array([*map(Vocabulary(schema.classes).code, model.schema.classes)])[:, None]
-        features = np.array([position[column.name] for column in model.schema.features])
+        features = np.array([position[column.name] for column in model.schema.features], np.int64)
         slots: list[int] = []
         for own, index in zip(model.plan.categorical, features[model.plan.categorical], strict=True):
             codes = map(Vocabulary(schema.features[index].categories).code, model.schema.features[own].categories)
@@ -55,8 +56,16 @@ def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> Bayes
         widened, places = Moments.none(n, len(plan.gaussian)), plan.place[features[model.plan.gaussian]]
         for table, given in zip(widened, model.tallied, strict=True):
             table[rows, places] = given
+        for own, place in zip(model.plan.gaussian.tolist(), places.tolist(), strict=True):
+            if (unit := schema.features[plan.gaussian[place]].unit) != model.schema.features[own].unit:
+                _rescale(widened, place, Fraction(1000) if unit == "ns" else Fraction(1, 1000))
         moments = moments.merge(widened)
     return BayesModel(plan, models[-1].alpha, weights, counts, moments, sums)
+
+
+def renamed(model: BayesModel, names: Mapping[str, str]) -> BayesModel:
+    columns = [replace(column, name=names.get(column.name, column.name)) for column in model.schema.columns]
+    return replace(model, plan=Plan(replace(model.schema, columns=columns), model.plan.distributions))
 
 
 def reweighted(model: BayesModel, factors: NDArray[np.float64], mean: float = 1.0) -> BayesModel:
@@ -68,14 +77,23 @@ def reweighted(model: BayesModel, factors: NDArray[np.float64], mean: float = 1.
     )
 
 
+def _rescale(moments: Moments, place: int, factor: Fraction) -> None:
+    """Put a column of dates into another unit."""
+    for origins, means in zip(moments.origin, moments.mean, strict=True):
+        exact = (Fraction(origins[place]) + Fraction(means[place])) * factor
+        origins[place], means[place] = float(exact), float(exact - Fraction(float(exact)))
+    moments.squares[:, place] *= float(factor**2)
+
+
 def _union(earlier: Column, later: Column) -> Column:
     if earlier.kind == Kind.IGNORED or earlier == later:
         return later
-    if (earlier.kind, earlier.unit) != (later.kind, later.unit):
-        before, now = (f"{column.kind} {column.unit}".strip() for column in (earlier, later))
+    if earlier.kind != later.kind:
         raise TallyError(
-            f"Column {later.name!r} was {before} in earlier rows, and is {now} in these. Give it one type."
+            f"Column {later.name!r} was {earlier.kind} in earlier rows, and is {later.kind} in these. Give it one type."
         )
+    if earlier.unit != later.unit:
+        return earlier
     categories = earlier.categories
     if not set(later.categories) <= set(categories):
         categories = categories_of(dict.fromkeys([*categories, *later.categories], 1), False)

@@ -41,6 +41,11 @@ class Roles:
     class_weight: ClassWeight = None
     unlabelled: str = ""
     """What the notice says of rows without a target, if not the usual."""
+    needs_features: bool = True
+
+
+class NoRows(TallyError):
+    """No row counts."""
 
 
 @dataclass
@@ -115,7 +120,7 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
     )
     _report_left_out(survey, roles.unlabelled or f"no value for the target {target!r}")
     features = schema.features
-    if not features:
+    if not features and roles.needs_features:
         raise TallyError(
             "No column is left to learn from: each is the target, empty, an identifier or ignored. "
             "Name a column in columns or categorical to keep it."
@@ -218,8 +223,8 @@ def _report_left_out(survey: Survey, unlabelled: str) -> None:
 
 def _require_rows(profile: Profile, target: str) -> None:
     if not profile.input_rows:
-        raise TallyError("The data has no rows. Give a table with at least one.")
+        raise NoRows("The data has no rows. Give a table with at least one.")
     if profile.unlabelled == profile.input_rows:
-        raise TallyError(f"No row has a value for the target {target!r}. Choose another target column.")
+        raise NoRows(f"No row has a value for the target {target!r}. Choose another target column.")
     if not any(profile.rows.values()):
-        raise TallyError("Every row has a weight of zero. At least one weight must be above zero.")
+        raise NoRows("Every row has a weight of zero. At least one weight must be above zero.")

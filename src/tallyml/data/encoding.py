@@ -29,9 +29,10 @@ from tallyml.data.numbers import infinite
 from tallyml.data.schema import Column
 from tallyml.data.selection import Layout
 from tallyml.data.views import MatrixColumns
-from tallyml.data.vocabulary import MISSING, NUMBER, UNSEEN, Vocabulary, spell
+from tallyml.data.vocabulary import MISSING, NUMBER, UNSEEN, Vocabulary, as_labels, spell
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?")
+BLANKS = ("", "?")
 LARGEST_INT64_FLOAT = float(2**63 - 1024)
 
 
@@ -113,7 +114,7 @@ class Encoder:
         if self.missing:
             cells = _with_gaps(cells, self.missing)
         if column.kind == Kind.CATEGORICAL:
-            return self.vocabularies[index].codes(cells, narrowest_integer(UNSEEN, len(column.categories)))
+            return _codes(cells, self.vocabularies[index])
         if self.measuring:
             cells = _nearest(cells, column)
         values = _dates(cells, column) if column.kind == Kind.DATE else _numbers(cells, column).values
@@ -156,6 +157,15 @@ class Encoder:
             marked = _marked(matrix.data, self.missing) & (self.domains[matrix.indices] != Domain.CODE)
             matrix = csr_array((np.where(marked, np.nan, matrix.data), matrix.indices, matrix.indptr), matrix.shape)
         return matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+
+
+def _codes(cells: Cells, vocabulary: Vocabulary) -> NDArray[Any]:
+    """Text that a file reads as a gap is one in a frame too, unless it is a category."""
+    labels = as_labels(cells)
+    values = labels.listed()
+    table = np.array([*map(vocabulary.code, values), MISSING], narrowest_integer(UNSEEN, len(vocabulary.categories)))
+    table[[at for at in np.flatnonzero(table == UNSEEN).tolist() if str(values[at]).strip() in BLANKS]] = MISSING
+    return labels.looked_up(table)
 
 
 def _marked(values: NDArray[Any], missing: Sequence[str]) -> NDArray[np.bool_]:
@@ -221,7 +231,7 @@ def _parsed(labels: Labels, column: Column) -> Numbers:
     for code in np.flatnonzero(np.bincount(labels.codes[labels.codes >= 0])).tolist():
         text = values[code].strip() if isinstance(values[code], str) else str(values[code] + 0)
         try:
-            if text not in ("", "?"):
+            if text not in BLANKS:
                 parsed[code] = _date(text, column.unit) if column.unit else _number(text, column.wide_integer)
         except ValueError:
             raise TallyError(

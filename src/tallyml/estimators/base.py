@@ -47,6 +47,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         `y` holds the classes, or names their column. So does `sample_weight` for the rows' weights.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, needs_features: bool = True) -> Self:
         params = self._learner_params()
         table, target, weight = labelled(as_table(X), y, sample_weight)
         columns = None if self.columns is None else names_in(table, self.columns, "columns")
@@ -54,7 +57,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fitted = train(
             params,
             table,
-            Roles(target, columns, categorical, weight, self.class_weight),
+            Roles(target, columns, categorical, weight, self.class_weight, needs_features=needs_features),
             self.n_jobs,
             self.memory_limit,
         )

@@ -81,7 +81,8 @@ class MultiLabelMethods(Classifier):
             return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
         if sample_weight is not None:
             raise TallyError("Multi-label data takes no row weights. Drop sample_weight.")
-        return subset_accuracy(model, table, label_source(table, y), self.n_jobs, self.memory_limit)
+        source = label_source(table, y, [str(label) for label in model.schema.classes])
+        return subset_accuracy(model, table, source, self.n_jobs, self.memory_limit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

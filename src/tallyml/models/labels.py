@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from tallyml.data.selection import Layout
 from tallyml.data.table import Table
 from tallyml.engines.local import LocalEngine
 from tallyml.multilabel.labelled import LabelSource
-from tallyml.multilabel.markers import ColumnMarker, GivenMarker, check_count, tags_as_marks, tags_in
+from tallyml.multilabel.markers import ColumnMarker, GivenMarker, check_count, marker_of_tags
 
 
 def names_columns(table: Table, given: Any) -> bool:
@@ -28,7 +28,8 @@ def names_columns(table: Table, given: Any) -> bool:
     return not isinstance(table, MemoryTable) or len(given) != table.rows or set(given) <= set(table.names)
 
 
-def label_source(table: Table, given: Any) -> LabelSource:
+def label_source(table: Table, given: Any, known: Sequence[str] = ()) -> LabelSource:
+    """`known` are the labels of the model that is to be scored."""
     if names_columns(table, given):
         if names := table.labels if given is None else find_labels(table, _several(given)):
             return names
@@ -38,7 +39,7 @@ def label_source(table: Table, given: Any) -> LabelSource:
         )
     if not isinstance(table, MemoryTable):
         raise TallyError("With files or a Spark frame, the labels must be named: as columns, or by a MULAN XML file.")
-    marker = _of_tags(given) if is_tags(given) else _of_columns(table_of(given))
+    marker = marker_of_tags(given, known) if is_tags(given) else _of_columns(table_of(given))
     if marker.marks.shape[0] != table.rows:
         raise TallyError(f"X has {table.rows:,} rows and y has {marker.marks.shape[0]:,}. Give labels for each row.")
     return marker
@@ -54,12 +55,6 @@ def is_tags(given: Any) -> bool:
         return len(getattr(given, "shape", (0, 0))) == 1
     rows = all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(given[0]) for row in given)
     return not rows or any(isinstance(value, str) for row in given for value in row)
-
-
-def _of_tags(given: Iterable[Any]) -> GivenMarker:
-    tags = [tags_in(value) for value in given]
-    names = sorted(set().union(*tags))
-    return GivenMarker(tags_as_marks(tags, names), list(names))
 
 
 def _of_columns(labels: MemoryTable) -> GivenMarker:

@@ -19,13 +19,24 @@ from tallyml.base.errors import TallyError
 from tallyml.data.batch import Batch, Kind, Labels
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset, Roles, TrainingEncoder, prepare
+from tallyml.data.frames import MemoryTable
 from tallyml.data.numbering import Numbering
 from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, rows_of
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import loosely
 from tallyml.engines.base import Blocks, Engine
-from tallyml.multilabel.markers import TRUTH, ColumnMarker, GivenMarker, Marker, TagMarker, check_count, joined_tags
+from tallyml.multilabel.markers import (
+    TRUTH,
+    ColumnMarker,
+    GivenMarker,
+    Marker,
+    TagMarker,
+    check_count,
+    holds_lists,
+    joined_tags,
+    marker_of_tags,
+)
 
 LabelSource = Sequence[str] | GivenMarker
 """The label columns, or one column of tags, or the labels themselves."""
@@ -107,6 +118,8 @@ def marker_for(table: Table, source: LabelSource, known: Sequence[str] = ()) -> 
         return source, {}
     names = table.find(source, "label column")
     if len(names) == 1 and names[0] not in known:
+        if isinstance(table, MemoryTable) and holds_lists(values := table.columns.get(names[0], ())):
+            return marker_of_tags(values, known), {}
         return TagMarker(names[0], Layout(table), list(known)), {names[0]: Kind.CATEGORICAL}
     return ColumnMarker(names, Layout(table)), dict.fromkeys(names)
 
@@ -120,17 +133,27 @@ def prepare_labelled(
     known: Sequence[str] = (),
 ) -> Labelled:
     marker, read = marker_for(table, source, known)
-    target = "labels"
+    target, hidden = "labels", set() if isinstance(source, GivenMarker) else set(table.find(source))
     while target in table.names:
         target += "_"
 
     def features(names: Sequence[str]) -> list[str]:
-        return [name for name in table.find(names) if name not in read]
+        return [name for name in table.find(names) if name not in hidden]
 
     masked = _Masked(**{f.name: getattr(table, f.name) for f in fields(Table)}, inner=table, marker=marker, read=read)
     masked.names, masked.target = [*features(table.names), target], target
     masked.categorical, masked.ignored = features(table.categorical), features(table.ignored)
-    data = prepare(masked, Roles(target, None if columns is None else features(columns), features(categorical)), engine)
+    roles = Roles(target, columns and features(columns), features(categorical), unlabelled="a gap among the labels")
+    try:
+        data = prepare(masked, roles, engine)
+    except TallyError as error:
+        # On Spark, only its text comes back.
+        if name := next((own for own in read if str(error).startswith(f"Column {own!r} holds values of type")), None):
+            raise TallyError(
+                f"The label column {name!r} holds lists or other nested values. Join each row's tags into one text "
+                "with ';' between, or read the data into a frame, where a single column of lists is taken as tags."
+            ) from error
+        raise
     if isinstance(marker, TagMarker):
         tags = data.batches.reduce(marker.tags, joined_tags, "Listing labels") or set()
         if tags and set(map(loosely, tags)) <= set(TRUTH):

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from numbers import Real
 from typing import Any
 
@@ -22,6 +22,7 @@ from tallyml.data.vocabulary import as_labels, loosely, plain, spell
 
 TRUTH = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 UNKNOWN, WRONG = -1, 2
+LOOKED_AT = 1000
 TAG_SEPARATOR = re.compile("[,;|]")
 
 
@@ -167,3 +168,15 @@ class GivenMarker(Marker):
     def __call__(self, batch: Batch, rows: NDArray[Any] | None = None) -> Any:
         [start] = batch.place
         return self.marks[start : start + batch.rows] if rows is None else self.marks[start + rows]
+
+
+def holds_lists(column: Iterable[Any]) -> bool:
+    values = (value.as_py() if hasattr(value, "as_py") else value for value in islice(column, LOOKED_AT))
+    return any(isinstance(value, Iterable) and not isinstance(value, str | bytes) for value in values)
+
+
+def marker_of_tags(given: Iterable[Any], known: Sequence[str] = ()) -> GivenMarker:
+    """With the `known` labels of a model, any other tag is dropped, as it is from a column of text."""
+    tags = [tags_in(value) for value in given]
+    names = list(known) or sorted(set().union(*tags))
+    return GivenMarker(tags_as_marks(tags, names), list(names))

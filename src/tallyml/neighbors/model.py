@@ -161,7 +161,7 @@ class KNNModel(Model):
             raise ValueError("its tables do not fit its columns")
         if not all((np.isfinite(array) & (array >= 0)).all() for array in (scales, weights, counts)):
             raise ValueError("its tables are out of range")
-        if counts.sum() <= 0 or ((weights > 0) != (counts > 0)).any():
+        if counts.sum() <= 0 or weights.max() > 1e290 or ((weights / np.maximum(counts, 1) > 0) != (counts > 0)).any():
             raise ValueError("its classes have no weight")
         training = Link.from_json(values["link"]) if "link" in values else _restored_rows(schema, arrays, counts)
         numbering = Numbering(*arrays.get("numbering", np.zeros((2, 1))).astype(np.int64))

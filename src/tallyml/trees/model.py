@@ -13,9 +13,10 @@ from tallyml.data.block import Block
 from tallyml.data.keys import take, values_of
 from tallyml.data.model import Model, Scores, State
 from tallyml.data.schema import Schema
+from tallyml.trees.blending import adding_order, blend
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES
-from tallyml.trees.sharing import Trail, blend, trail_of
+from tallyml.trees.sharing import Trail, trail_of
 from tallyml.trees.tree import Tree
 from tallyml.trees.walk import Map, map_of, walk
 
@@ -67,6 +68,10 @@ class TreeModel(Model):
         """Whether a row with a gap goes down all branches, as in C4.5."""
         return bool((self.tree.gap_branch == ALL_BRANCHES).any())
 
+    @cached_property
+    def _order(self) -> NDArray[np.int64]:
+        return adding_order(self.tree)
+
     def stops(self, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
         return walk(self._map, block, rows)
 
@@ -80,8 +85,8 @@ class TreeModel(Model):
         self, block: Block, stops: NDArray[np.int32], probabilities: bool, rows: NDArray[np.int32] | None = None
     ) -> Scores:
         if self.sharing and (self.tree.gap_branch.take(stops) == ALL_BRANCHES).any():
-            blended = np.zeros((len(stops), len(self.schema.classes)))
-            blend(self.trail(block if rows is None else take(block, rows), stops), self.node_probabilities, blended)
+            trail = self.trail(block if rows is None else take(block, rows), stops)
+            blended = blend(trail, self._order, self.node_probabilities)
             return Scores(blended.argmax(axis=1).astype(np.int32), blended if probabilities else None)
         table = self.node_probabilities.take(stops, axis=0) if probabilities else None
         return Scores(self.node_classes.take(stops), table)

@@ -59,15 +59,6 @@ def _follow(trail: Trail, row: int) -> int:
 
 
 @kernel
-def blend(trail: Trail, answers: NDArray[np.float64], blended: NDArray[np.float64]) -> None:
-    """Add to each row the answers of its ends, each by its part."""
-    for row in range(trail.rows):
-        for end in range(_follow(trail, row)):
-            for label in range(answers.shape[1]):
-                blended[row, label] += trail.parts[end] * answers[trail.nodes[end], label]
-
-
-@kernel
 def rank_ends(trail: Trail, numbers: I64, ranking: Ranking, counts: I64) -> None:
     """Rank the `numbers` of each row's ends by their parts, and count them."""
     for row in range(trail.rows):
