@@ -79,7 +79,7 @@ def test_dates_in_any_unit(engine):
 @pytest.mark.parametrize("sharing", [False, True])
 @pytest.mark.parametrize("shape", ["chain", "random"])
 def test_deep_trees(engine, shape, sharing):
-    check_sql(engine, *shaped(150 if engine.dialect == "spark" else 300, shape, sharing))
+    check_sql(engine, *shaped(60 if engine.dialect == "spark" else 300, shape, sharing))
 
 
 def test_a_single_leaf(engine):

@@ -37,7 +37,7 @@ def as_onnx(fitted: Fitted, positive: Any = None, threshold: float | None = None
     size = sum(len(own.tree) * (70 + 8 * n_classes) + 30 * len(own.tree.route_code) for own in trees)
     if size > MOST_BYTES:
         raise TallyError(
-            f"This model is too large for ONNX: it needs {size:,} bytes, and a file holds 2 GB. Train smaller or fewer trees."
+            f"This model is too large for ONNX: it needs {size:,} bytes, of at most 2 GB. Train smaller trees."
         )
     graph = Graph(taken := set(names))
     cells = Cells(graph, trees[0], model.used.tolist() or [0])
