@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from scipy.sparse import issparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import BaggingClassifier
@@ -38,7 +39,7 @@ from tallyml.estimators.base import Classifier
 
 LEARNERS = ("tree", "mrid4", "c45", "bagging", "bayes", "knn")
 TREES = 6
-SECONDS_A_SIDE = 1.0
+SECONDS_A_SIDE = 0.5
 """After so long, no further round begins."""
 ROUNDS_A_REPEAT = 5
 WARMING_ROWS = 500_000
@@ -102,16 +103,16 @@ def our_model(learner, depth):
     return kind(max_depth=depth, n_jobs=THREADS)
 
 
-def their_model(learner, depth, text, gaps, sparse):
+def their_model(learner, depth, text, gaps, sparse, threads):
     """The nearest estimator, behind just the steps that it needs for this input."""
     model, steps = DecisionTreeClassifier(criterion="entropy", max_depth=depth, random_state=0), []
     encoder, numbers = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), "passthrough"
     if learner == "bagging":
-        model = BaggingClassifier(model, TREES, n_jobs=THREADS, random_state=0)
+        model = BaggingClassifier(model, TREES, n_jobs=threads, random_state=0)
     elif learner == "bayes":
         model = MultinomialNB() if sparse else GaussianNB()
     elif learner == "knn":
-        model, numbers = KNeighborsClassifier(n_jobs=THREADS), MaxAbsScaler() if sparse else MinMaxScaler()
+        model, numbers = KNeighborsClassifier(n_jobs=threads), MaxAbsScaler() if sparse else MinMaxScaler()
         encoder, steps = OneHotEncoder(handle_unknown="ignore"), [numbers]
     if text:
         steps = [make_column_transformer((encoder, make_column_selector(dtype_exclude="number")), remainder=numbers)]
@@ -176,7 +177,10 @@ def compared(run, name, learners):
     X, y, tests, answers = case.layout(whole[known]), labels[known], case.layout(whole[~known]), labels[~known]
     del whole
     text = isinstance(X, pd.DataFrame) and X.select_dtypes(exclude="number").shape[1] > 0
-    needs = text, isinstance(X, np.ndarray) and np.isnan(X).any(), issparse(X)
+    threads = (
+        THREADS if rows * X.shape[1] > 100_000 else 1
+    )  # On less, starting them costs the peer more than they save.
+    needs = text, isinstance(X, np.ndarray) and np.isnan(X).any(), issparse(X), threads
     peers = {}
     for learner in learners:
         some = slice(case.asked_of_knn if learner == "knn" else None)
@@ -208,7 +212,7 @@ def growth(run, learners):
                 work()
                 peak = tracemalloc.get_traced_memory()[1]
                 tracemalloc.stop()
-                costs.append((run.time(work, seconds=SECONDS_A_SIDE / 4)[0], peak))
+                costs.append((run.time(work, seconds=SECONDS_A_SIDE / 2)[0], peak))
             slower, larger = np.divide(costs[1], costs[0])
             verdict = "" if run.smoke else "met" if max(slower, larger) <= 12 else "SHORT"
             print(f"| {name} | {learner} | {slower:.1f}x | {larger:.1f}x | {verdict} |", flush=True)
@@ -228,6 +232,7 @@ def main():
         [name for name in arguments.cases or [*CASES, "growth"] if name not in arguments.without],
     )
     threadpool_limits(THREADS)
+    parallel_config("threading")  # Its trees release the GIL, and processes would have to be sent the data.
     table = [row for name in names if name != "growth" for row in compared(run, name, arguments.learners)]
     print("| case | learner | work | tallyml, ms | scikit-learn, ms | ratio |\n|---|---|---|---|---|---|")
     for ratio, name, learner, work, ours, theirs in sorted(table):
