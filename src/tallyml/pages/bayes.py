@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ def information(model: BayesModel) -> Floats:
         found[plan.categorical] = np.add.reduceat(_told(priors, model.category_probabilities), plan.first_category[:-1])
     (means, deviations), (mean, variance) = model.bells, model.moments.pooled()
     with np.errstate(all="ignore"):  # Constant columns have no deviation.
-        for low, high in zip(EDGES, EDGES[1:], strict=False):
+        for low, high in pairwise(EDGES):
             below, above = (ndtr((mean + edge * np.sqrt(variance) - means) / deviations) for edge in (low, high))
             found[plan.gaussian] += _told(priors, above - below)
     return np.where(model.skipped, 0, np.nan_to_num(found).clip(0)) / (float(entr(priors).sum()) or 1)

@@ -26,7 +26,14 @@ def _described(found: Quality | MLdQM) -> dict[str, Any]:
     labels = found.by_label()
     judged = [label for label in labels if label["skill"] is not None][:MOST_DOTS]
     dots = [
-        charts.Series(name, colour, [own["rows"] for own in some], [own["skill"] for own in some], dots=True, line=False)
+        charts.Series(
+            name,
+            colour,
+            [own["rows"] for own in some],
+            [own["skill"] for own in some],
+            dots=True,
+            line=False,
+        )
         for name, colour, some in (
             ("Learnable", 0, [own for own in judged if own["learnable"]]),
             ("Not shown to be", 1, [own for own in judged if not own["learnable"]]),
