@@ -9,7 +9,7 @@ import pytest
 
 import tallyml as tm
 from tests.deploy.cases import LEARNERS, a_threshold, case, check_sql, shaped
-from tests.deploy.engines import SQLite
+from tests.deploy.engines import DuckDB, SQLite
 
 NAMES = ["a\"b`c'", "line\nbreak\t\\", "${env:HOME}", "prediction", "rule", "P_a", "step_1", "data", "x.y", "é" * 40]
 
@@ -94,6 +94,16 @@ def test_many_columns_of_bayes_and_rows_that_it_refuses(engine):
     check_sql(engine, estimator, table)
     sql = estimator.export("sql", dialect=engine.dialect)
     assert engine.run(sql, table.slice(0, 1).set_column(0, "x0", [[np.inf]]))[1] == [(None, None, None)]
+
+
+@pytest.mark.parametrize("trained", [pa.timestamp("us"), pa.timestamp("ns")], ids=str)
+@pytest.mark.parametrize("start", [-(10**15), 17 * 10**17])
+def test_duckdb_keeps_nanoseconds_and_time_zones(trained, start):
+    moments = pa.array([start, start + 3000], pa.timestamp("ns"))
+    estimator = tm.MRID4Classifier().fit(pa.table({"t": moments.cast(trained)}), ["a", "b"])
+    near = pa.array([start + step for step in (0, 999, 1000, 1001, 1500, 1501, 2000)], pa.timestamp("ns"))
+    for asked in (near, moments.cast(pa.timestamp("us", "Asia/Tokyo"))):
+        check_sql(DuckDB(), estimator, pa.table({"t": asked}))
 
 
 def test_sqlite_reads_every_double_exactly():

@@ -8,11 +8,10 @@ from functools import cache
 import numpy as np
 
 from tallyml.data.batch import FLOAT_EXACT, UNSEEN
-from tallyml.data.encoding import ISO_DATE
+from tallyml.data.encoding import BLANKS, ISO_DATE
 from tallyml.data.vocabulary import NUMBER, WHOLE, Vocabulary, _as_number, loosely
 
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-GAP_TEXTS = ("", "?")
 NUMBER_PATTERN = "[-+]?([0-9]{1,50}([.][0-9]{0,50})?|[.][0-9]{1,50})(e[-+]?[0-9]{1,2})?"
 """What every engine casts to a double without an error."""
 
@@ -46,7 +45,7 @@ class Spellings:
         doubles = [float(number) for number in numbers if abs(number) < FLOAT_EXACT or isinstance(number, float)]
         doubles += [float(np.float32(number)) for number in doubles if abs(number) < 1e38]
         self.numbers = {number: code for number in doubles if (code := vocabulary.code(f"{number:+}")) != UNSEEN}
-        self.gaps = list(dict.fromkeys([*missing, *(text for text in GAP_TEXTS if text not in keys)]))
+        self.gaps = list(dict.fromkeys([*missing, *(text for text in BLANKS if text not in keys)]))
         """Without outer spaces."""
         marks = [text + ".0" for text in missing if NUMBER.fullmatch(text) and "." not in text]
         self.gaps += [text for text in marks if text not in categories]

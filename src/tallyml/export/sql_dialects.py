@@ -140,7 +140,7 @@ DIALECTS = {
             "sqlite",
             "SQLite",
             most_columns=2000,
-            most_steps=100,
+            most_steps=250,
             most_bytes=10**9,
             room=60,
             double="REAL",

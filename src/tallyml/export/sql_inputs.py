@@ -9,12 +9,13 @@ import numpy as np
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.batch import Kind
+from tallyml.data.encoding import BLANKS
 from tallyml.data.schema import Column, Schema
 from tallyml.data.vocabulary import NUMBER
-from tallyml.export.spellings import GAP_TEXTS, NUMBER_PATTERN, SPACES, Spellings
+from tallyml.export.spellings import NUMBER_PATTERN, SPACES, Spellings
 from tallyml.export.sql_query import SOURCE, Query, Term, case
 
-NUMBER_GAPS = (*GAP_TEXTS, "na", "n/a", "nan", "null")
+NUMBER_GAPS = (*BLANKS, "na", "n/a", "nan", "null")
 MOST_MICROS = 2**63 // 1000 - 1
 MOST_REPLACEMENTS = 12
 """In one expression."""
@@ -75,7 +76,7 @@ class Inputs:
             return Term(case([f"WHEN {x} IS NOT NULL THEN {ticks}"]), SOURCE)
         error = dialect.string(f"Column {column.name} must hold ISO dates in UTC, but holds ")
         lines = [
-            f"WHEN {x} IS NULL OR TRIM({x}) IN ({dialect.strings([*GAP_TEXTS, *self.missing])}) THEN NULL",
+            f"WHEN {x} IS NULL OR TRIM({x}) IN ({dialect.strings([*BLANKS, *self.missing])}) THEN NULL",
             f"WHEN {x} LIKE '____-__-__%' AND DATE({x}) IS NOT NULL AND SUBSTR({x}, 11) NOT GLOB '*[-+]*' THEN {ticks}",
             f"ELSE JSON_EXTRACT('{{}}', {error} || {x})",
         ]

@@ -81,7 +81,7 @@ class Query:
         dialect, steps = self.dialect, sorted(self._steps)
         self._check(len(steps), dialect.most_steps, "steps")
         self.check_width(max(sum(map(len, self._steps.values())), len(outputs)))
-        source, parts = ".".join(map(dialect.quoted, self._table)) + " AS data", []
+        source, parts = ".".join(map(dialect.quoted, self._table)) + " AS data", list[str]()
         kept = [dialect.quoted(name, "data.") for name in self.keep]
         for step in steps:
             name = self.fresh(f"step_{step}")
