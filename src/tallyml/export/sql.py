@@ -19,7 +19,7 @@ from tallyml.export.sql_trees import TreeTerms
 from tallyml.models.call import Call
 from tallyml.models.fitted import Fitted
 from tallyml.models.multilabel import RelevanceModel
-from tallyml.models.prediction import probability_name
+from tallyml.models.output import probability_name
 from tallyml.models.registry import learner_of
 from tallyml.trees.members import ALL_BRANCHES
 from tallyml.trees.model import TreeModel

@@ -83,7 +83,8 @@ class TreeTerms:
                 lines, rest = pending.pop(deepest)
                 arms, parts = [arm for arm in arms if arm[1] != deepest], [rest]
             # Rows that stop come first, so that ELSE is left to a branch.
-            for test, child in sorted(arms[::-1], key=lambda arm: arm[1] == node):
+            ordered = sorted(arms, key=lambda arm: arm[1] != node)
+            for test, child in reversed(ordered):
                 if child in pending:
                     own, term = pending.pop(child)
                     parts.append(self.query.shallow(term._replace(sql=case(reversed(own))), CASE_DEPTH))
