@@ -100,18 +100,25 @@ class Tally:
 
     def _add_words(self, labels: NDArray[Any], places: NDArray[Any], numbers: NDArray[Any], weights: Any) -> None:
         with np.errstate(over="ignore"):
-            amounts = np.where(np.isnan(numbers), 0, numbers * (weights / self.unit))
-        if (wrong := np.flatnonzero((amounts < 0) | np.isinf(amounts))).size:
-            name = self.plan.schema.features[self.plan.multinomial[places[wrong[0]]]].name
-            raise infinite(name) if np.isinf(amounts[wrong[0]]) else negative(name)
+            amounts = numbers if weights is None else numbers * (weights / self.unit)
+        if not (amounts.min(initial=0) >= 0 and amounts.max(initial=0) < np.inf):
+            amounts = np.where(np.isnan(amounts), 0, amounts)
+            for wrong in np.flatnonzero((amounts < 0) | np.isinf(amounts))[:1]:
+                name = self.plan.schema.features[self.plan.multinomial[places[wrong]]].name
+                raise infinite(name) if np.isinf(amounts[wrong]) else negative(name)
         self.sums.add(labels.astype(np.int64) * len(self.plan.multinomial) + places, amounts)
 
     def _add_sparse(self, block: Block, labels: NDArray[Any], weights: NDArray[Any]) -> None:
         """Stored entries are added one by one, and the zeros are what is left of each class's weight."""
         plan, matrix = self.plan, block.sparse
+        lengths = np.diff(matrix.indptr)
+        if len(plan.multinomial) == len(plan.distributions):  # Text: no entry needs sorting out, and no zero counts.
+            own = None if block.weights is None else np.repeat(weights, lengths)
+            self._add_words(np.repeat(labels, lengths), matrix.indices, matrix.data, own)
+            return
         totals = np.zeros((self.n_classes, 1), np.int64)
         np.add.at(totals[:, 0], labels, weights)
-        row = np.repeat(np.arange(block.rows), np.diff(matrix.indptr))
+        row = np.repeat(np.arange(block.rows), lengths)
         kinds = plan.distributions[matrix.indices]
 
         def entries(kind: int) -> tuple[NDArray[Any], ...]:

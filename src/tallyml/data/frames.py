@@ -32,7 +32,7 @@ class MemoryTable(Table):
 
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         assert not keep, "a caller who holds the data holds these columns already"
-        sources = {name: sliceable(self.columns[name], name) for name in wanted if name in self.columns}
+        sources = self._sources(wanted)
         size = Batch(self.rows, (), matrix=self.matrix).nbytes + 8 * self.rows * len(sources)
         size //= self.matrix.itemsize if (coded := self._holds_codes(wanted)) else 1
         count = max(-(-size // engine.block_bytes), min(2 * engine.workers, self.rows // FEWEST_SHARED_ROWS), 1)
@@ -52,6 +52,13 @@ class MemoryTable(Table):
             batches = batches.map(_by_columns)
         costly = coded or not all(isinstance(source, np.ndarray) for source in sources.values())
         return batches.cache() if costly and None in wanted.values() else batches
+
+    def whole(self, wanted: Mapping[str, Kind | None]) -> Batch:
+        """All rows as one batch."""
+        return _batch(_Slice(0, self.rows, self._sources(wanted), self.matrix, self.weights))
+
+    def _sources(self, wanted: Mapping[str, Kind | None]) -> dict[str, Any]:
+        return {name: sliceable(self.columns[name], name) for name in wanted if name in self.columns}
 
     def _holds_codes(self, wanted: Mapping[str, Kind | None]) -> bool:
         """Whether the matrix is a long, row-major one of integer codes, which are read a column at a time."""

@@ -19,6 +19,7 @@ from tallyml.base.errors import TallyError
 from tallyml.base.params import Params
 from tallyml.data.batch import Kind
 from tallyml.data.dataset import Roles
+from tallyml.data.few_rows import as_matrix
 from tallyml.data.frames import is_spark_frame
 from tallyml.data.model import Scores
 from tallyml.data.table import names_in
@@ -84,8 +85,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._labels = np.array(schema.classes, object if isinstance(schema.classes[0], str) else None)
         if isinstance(label_type, np.dtype) and label_type.kind in "iufU":
             self._labels = self._labels.astype(label_type)
-        self._class_order = np.argsort(self._labels, kind="stable")
-        self.classes_ = self._labels[self._class_order]
+        order = np.argsort(self._labels, kind="stable")
+        self.classes_, self._class_order = self._labels[order], None if (np.diff(order) > 0).all() else order
         self.n_features_in_ = len(schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
@@ -108,7 +109,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return [column.name for column in self._checked.model.schema.columns if column.kind == Kind.IGNORED]
 
     def _scored(self, X: Any, probabilities: bool, request: Request = PLAIN) -> list[Scored]:
-        model, table = self._checked.model, as_table(X)
+        model = self._checked.model
+        # Explanations and gap markers depend on a value's type, which a matrix may widen.
+        table = (request is PLAIN and not model.schema.conventions.missing and as_matrix(X)) or as_table(X)
         return list(predict(model, table, probabilities, (), self.n_jobs, self.memory_limit, request))
 
     def _scores(self, X: Any, probabilities: bool) -> list[Scores]:
@@ -122,6 +125,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if is_spark_frame(X):
             return predict_spark(self._checked.model, X, False)
         batches = [scores.classes for scores in self._scores(X, False)]
+        if len(batches) == 1:
+            return self._labels.take(batches[0])
         labels = np.empty(sum(map(len, batches)), self._labels.dtype)
         for classes, stop in zip(batches, np.cumsum(list(map(len, batches))), strict=True):
             self._labels.take(classes, out=labels[stop - len(classes) : stop], mode="clip")
@@ -135,7 +140,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if is_spark_frame(X):
             return predict_spark(self._checked.model, X, True)
         table: NDArray[Any] = np.concatenate([scores.probabilities for scores in self._scores(X, True)])
-        return table if (np.diff(self._class_order) > 0).all() else table[:, self._class_order]
+        return table if self._class_order is None else table[:, self._class_order]
 
     def explain(
         self,

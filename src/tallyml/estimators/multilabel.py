@@ -53,7 +53,7 @@ class MultiLabelMethods(Classifier):
         self._exclusive = bool(fitted.options.get("exclusive"))
         super()._adopt(fitted, label_type)
         # Labels keep the order of the columns that they came in.
-        self.classes_, self._class_order = self._labels, np.arange(len(self._labels))
+        self.classes_, self._class_order = self._labels, None
 
     def predict(self, X: Any) -> Any:
         """A 0/1 matrix with a column for each of `classes_`.

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ from tallyml.base.errors import TallyError, notify
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.block import Block
 from tallyml.data.encoding import Encoder
+from tallyml.data.few_rows import FEW_ROWS
+from tallyml.data.frames import MemoryTable
 from tallyml.data.matching import Features
 from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Schema
@@ -58,21 +61,32 @@ class Request:
 PLAIN = Request()
 
 
+Reading = tuple[Features, Encoder, dict[str, Kind]]
+_LAST_READ: WeakKeyDictionary[Model, tuple[Any, Reading]] = WeakKeyDictionary()
+
+
+def _reading(model: Model, table: Table) -> Reading:
+    """How a model reads a table. The last is kept: for a few rows, working it out costs more than the rest."""
+    form = table.names, table.named, table.target, table.matrix_names, table.declared
+    if (last := _LAST_READ.get(model)) and last[0] == form:
+        return last[1]
+    features, used, missing = Features(model.schema, table), model.used, model.schema.conventions.missing
+    encoder = Encoder(
+        features.columns.take(used), features.names.take(used), Layout(table), None, missing, model.measures
+    )
+    reading = features, encoder, encoder.wanted
+    if isinstance(table, MemoryTable):
+        _LAST_READ[model] = form, reading
+    return reading
+
+
 class Scorer:
     """Scores the batches of one table."""
 
     def __init__(self, model: Model, table: Table, probabilities: bool, request: Request = PLAIN) -> None:
         self.model, self.request = model, request
         self.probabilities = probabilities or request.call.positive is not None
-        self.features, used = Features(model.schema, table), model.used
-        self.encoder = Encoder(
-            self.features.columns.take(used),
-            self.features.names.take(used),
-            Layout(table),
-            missing=model.schema.conventions.missing,
-            measuring=model.measures,
-        )
-        self.wanted = self.encoder.wanted
+        self.features, self.encoder, self.wanted = _reading(model, table)
 
     def as_trained(self, table: Table) -> Table:
         """The table, set to be read as the model's own was."""
@@ -119,6 +133,10 @@ def predict(
 ) -> Iterator[Scored]:
     """The table's rows in order, a batch at a time. A table with no rows still gives a batch, for its header."""
     scorer, scored = Scorer(model, table, probabilities, request), None
+    if isinstance(table, MemoryTable) and 0 < table.rows <= FEW_ROWS and not getattr(model, "linked", False):
+        yield (scored := scorer(table.whole(scorer.wanted)))
+        _report_unseen(scored.unseen)
+        return
     unseen: Counter[str] = Counter()
     with engine_for(table, threads, memory) as engine:
         for scored in scorer.all_of(scorer.as_trained(table).scan(engine, scorer.wanted, table.find(keep))):
@@ -126,11 +144,14 @@ def predict(
             yield scored
     if scored is None:
         yield replace(scorer.none(), kept=pl.DataFrame(schema=dict.fromkeys(keep, pl.String)) if keep else None)
-    if unseen := +unseen:
-        where = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.most_common(5)) + ", ..." * (
-            len(unseen) > 5
-        )
-        notify(f"Values that training never saw: {where}. Their rows still got a prediction.")
+    _report_unseen(unseen)
+
+
+def _report_unseen(counts: Mapping[str, int]) -> None:
+    if any(counts.values()):
+        unseen = +Counter(counts)
+        where = [f"{count:,} in {name!r}" for name, count in unseen.most_common(5)] + ["..."] * (len(unseen) > 5)
+        notify(f"Values that training never saw: {', '.join(where)}. Their rows still got a prediction.")
 
 
 def accuracy(

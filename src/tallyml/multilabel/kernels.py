@@ -9,21 +9,10 @@ from numpy.typing import NDArray
 from tallyml.base.intrinsics import bit_count, offset
 from tallyml.base.jit import as_int, inline, kernel
 from tallyml.base.struct import F64, I32, I64, Struct
+from tallyml.neighbors.space import Sparse
 
 CATEGORY = -1.0
 """As a column's range: its values are the same or different."""
-
-
-class Entries(Struct):
-    """A CSR or CSC matrix."""
-
-    start: I64
-    index: I32
-    data: F64
-
-
-def entries_of(matrix: Any) -> Entries:
-    return Entries(start=matrix.indptr, index=matrix.indices, data=matrix.data)
 
 
 @kernel
@@ -44,7 +33,7 @@ def to_unit_length(data: F64, starts: I64, lengths: F64) -> None:
 
 
 @kernel
-def sparse_dots(a: Entries, first: int, b: Entries, tile: NDArray[np.float64]) -> None:
+def sparse_dots(a: Sparse, first: int, b: Sparse, tile: NDArray[np.float64]) -> None:
     """`a` is by row, from `first` on, and `b` by column."""
     index, data = b.index, b.data
     for row in range(len(tile)):
@@ -77,7 +66,7 @@ def dense_differences(a: NDArray[Any], b_by_column: NDArray[Any], spans: F64, ti
 
 
 @kernel
-def sparse_differences(a: Entries, first: int, b: Entries, spans: F64, tile: NDArray[np.float64]) -> None:
+def sparse_differences(a: Sparse, first: int, b: Sparse, spans: F64, tile: NDArray[np.float64]) -> None:
     """Each entry is first taken to meet a zero. That is put right where two entries meet."""
     for column in range(len(spans)):
         for other in range(b.start[column], b.start[column + 1]):
@@ -114,10 +103,10 @@ class Sharing(Struct):
 
     rows: int
     same: int  # Whether `a` and `b` are one run, of whose pairs only those above the diagonal count.
-    a_features: Entries
-    a_labels: Entries
-    b_features: Entries
-    b_labels: Entries  # By column.
+    a_features: Sparse
+    a_labels: Sparse
+    b_features: Sparse
+    b_labels: Sparse  # By column.
     words: int  # The length of a row as bits, or 0 if the features are not in that form.
     a_bits: I64
     b_bits: I64
@@ -143,7 +132,7 @@ def _dot(spread: Any, index: Any, data: Any, count: int) -> float:
 
 
 @kernel
-def to_bits(matrix: Entries, bits: NDArray[np.int64], levels: F64) -> bool:
+def to_bits(matrix: Sparse, bits: NDArray[np.int64], levels: F64) -> bool:
     """Each row as bits, and the one value that its entries have, as with 0/1 features. False if some have more."""
     for row in range(len(levels)):
         own = offset(bits[row], 0)
@@ -156,7 +145,7 @@ def to_bits(matrix: Entries, bits: NDArray[np.int64], levels: F64) -> bool:
 
 
 @kernel
-def add_columns(matrix: Entries, entries: int, counts: F64, sums: F64) -> None:
+def add_columns(matrix: Sparse, entries: int, counts: F64, sums: F64) -> None:
     for entry in range(entries):
         offset(counts, 0)[matrix.index[entry]] += 1
         offset(sums, 0)[matrix.index[entry]] += matrix.data[entry]

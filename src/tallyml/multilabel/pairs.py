@@ -17,11 +17,12 @@ from tallyml.data.batch import Kind
 from tallyml.data.block import Block, stacked
 from tallyml.data.numbers import infinite
 from tallyml.multilabel import kernels
-from tallyml.multilabel.kernels import Sharing, entries_of
+from tallyml.multilabel.kernels import Sharing
 from tallyml.multilabel.labelled import Labelled
 from tallyml.multilabel.options import Measuring
 from tallyml.multilabel.similarity import SIMILARITIES, Columns, Cosine, Dimsum, Similarity, is_dense, stored
 from tallyml.neighbors.rows import rows_of
+from tallyml.neighbors.space import sparse_of
 from tallyml.neighbors.summary import Extent
 
 TILE_ROWS, TILE_COLUMNS = 64, 1024
@@ -54,7 +55,7 @@ class Vectors:
         if words * len(self) > self.features.nnz:
             return None
         bits, levels = np.zeros((len(self), words), np.int64), np.zeros(len(self))
-        return (bits, levels) if kernels.to_bits(entries_of(self.features), bits, levels) else None
+        return (bits, levels) if kernels.to_bits(sparse_of(self.features), bits, levels) else None
 
     @property
     def nbytes(self) -> int:
@@ -174,7 +175,7 @@ def _runs(rows: Vectors) -> list[Vectors]:
 
 def _column_totals(matrix: Any) -> NDArray[np.float64]:
     totals = np.zeros((2, matrix.shape[1]))
-    kernels.add_columns(entries_of(matrix), matrix.nnz, totals[0], totals[1])
+    kernels.add_columns(sparse_of(matrix), matrix.nnz, totals[0], totals[1])
     return totals
 
 
@@ -188,8 +189,8 @@ def _by_shared_labels(a: Vectors, b: Vectors) -> float:
     total = sum(cosines for _, cosines in _products(a, b))
     if a is b:
         total = (total - sum(float(np.einsum("i,i", own.data, own.data)) for own in (a.features, a.labels))) / 2
-    run = Sharing(rows=len(a), same=int(a is b), a_features=entries_of(a.features), a_labels=entries_of(a.labels))
-    run.b_features, run.b_labels = entries_of(b.features), entries_of(b.labels.tocsc())
+    run = Sharing(rows=len(a), same=int(a is b), a_features=sparse_of(a.features), a_labels=sparse_of(a.labels))
+    run.b_features, run.b_labels = sparse_of(b.features), sparse_of(b.labels.tocsc())
     run.spread, run.shared, run.met = np.zeros(a.features.shape[1]), np.zeros(len(b)), np.zeros(len(b) + 1, np.int32)
     if a.bits and b.bits:
         (run.a_bits, run.a_levels), (run.b_bits, run.b_levels), run.words = a.bits, b.bits, a.bits[0].shape[1]

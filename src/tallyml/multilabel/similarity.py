@@ -13,7 +13,8 @@ from scipy.sparse import csr_array, hstack
 
 from tallyml.base.hashing import scramble
 from tallyml.multilabel import kernels
-from tallyml.multilabel.kernels import CATEGORY, entries_of
+from tallyml.multilabel.kernels import CATEGORY
+from tallyml.neighbors.space import sparse_of
 
 Tiles = Callable[[slice], NDArray[np.float64]]
 """Some rows of one run against all rows of another."""
@@ -47,7 +48,7 @@ def as_dense(matrix: Any) -> NDArray[np.float64]:
 def dots(a: Any, b: Any) -> Tiles:
     if is_dense(a):
         return lambda rows: a[rows] @ b.T
-    by_row, by_column = entries_of(a), entries_of(b.tocsc())
+    by_row, by_column = sparse_of(a), sparse_of(b.tocsc())
 
     def tile(rows: slice) -> NDArray[np.float64]:
         out = np.empty((rows.stop - rows.start, b.shape[0]))
@@ -198,8 +199,8 @@ class Gower(Similarity):
     def tiles(self, a: Any, b: Any) -> Tiles:
         a_gaps, b_gaps = (_gaps_of(own) for own in (a, b))
         a_missing, b_missing, both_missing = a_gaps.sum(axis=1), b_gaps.sum(axis=1), dots(a_gaps, b_gaps)
-        by_row: Any = a if self.dense else entries_of(a)
-        by_column: Any = np.ascontiguousarray(b.T) if self.dense else entries_of(b.tocsc())
+        by_row: Any = a if self.dense else sparse_of(a)
+        by_column: Any = np.ascontiguousarray(b.T) if self.dense else sparse_of(b.tocsc())
 
         def tile(rows: slice) -> NDArray[np.float64]:
             apart = np.zeros((rows.stop - rows.start, b.shape[0]))

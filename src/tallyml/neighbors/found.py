@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import vstack
 
 from tallyml.base.intrinsics import offset
 from tallyml.base.jit import as_int, step
@@ -59,9 +59,10 @@ class Neighbours:
 
 
 def _sums(weights: NDArray[Any], payloads: Any) -> NDArray[Any]:
-    count, k = weights.shape
-    spread = csr_array((weights.ravel(), np.arange(count * k), np.arange(count + 1) * k), shape=(count, count * k))
-    return (spread @ payloads).toarray()  # type: ignore[no-any-return]
+    (count, k), width = weights.shape, payloads.shape[1]
+    place = np.repeat(np.arange(count * k), np.diff(payloads.indptr))
+    sums = np.bincount(place // k * width + payloads.indices, weights.ravel()[place] * payloads.data, count * width)
+    return sums.astype(weights.dtype, copy=False).reshape(count, width)
 
 
 class Points(Struct):

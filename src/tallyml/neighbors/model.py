@@ -119,6 +119,10 @@ class KNNModel(Model):
     def rows(self) -> int:
         return int(self.class_counts.sum())
 
+    @property
+    def linked(self) -> bool:
+        return isinstance(self.training, Link)
+
     @cached_property
     def voting(self) -> Voting:
         space, k = space_of(self.schema, self.learner.metric, self.scales), min(self.learner.n_neighbors, self.rows)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.jit import as_int, inline, step
-from tallyml.base.struct import F64, I64, U8, Struct
+from tallyml.base.struct import F64, I32, I64, U8, Struct
 from tallyml.data.batch import Kind
 from tallyml.data.schema import Schema
 from tallyml.neighbors.learners import COSINE, EUCLIDEAN, MANHATTAN, METRICS
@@ -124,7 +124,7 @@ class Sparse(Struct):
     """A CSR or CSC matrix."""
 
     start: I64
-    index: I64
+    index: I32
     data: F64
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.intrinsics import offset, read_f32
-from tallyml.base.jit import kernel, step
+from tallyml.base.intrinsics import float_of, offset, read_f32, read_f64
+from tallyml.base.jit import inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
-from tallyml.data.keys import FLOAT32, Values, cell_key, code_of, key_at, key_of, values_of
+from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, numbers_of, values_of
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
@@ -33,16 +33,20 @@ class Map(Struct):
     route_code: I32
     route_branch: I32
     hops: I64  # For each node, in one cache line: its threshold, then first child << 32 | ROUTED | column.
+    float_hops: I64  # The same, with each threshold as the bits of its float64.
+    routed: int  # Whether any node tests categories.
 
 
 def map_of(tree: Tree, position: NDArray[np.int64]) -> Map:
     """`position` gives each of the tree's columns in the blocks that will be walked."""
-    arrays = {name: getattr(tree, name) for name in Map.__annotations__ if name != "hops"}
+    arrays = {name: getattr(tree, name) for name in Map.__annotations__ if hasattr(tree, name)}
     arrays["column"] = column = np.where(tree.column == LEAF, LEAF, position[tree.column])
     hops = np.where(
         column == LEAF, np.arange(len(tree)) << 32, tree.first_child << 32 | (tree.n_routes > 0) * ROUTED | column
     )
-    return Map(**arrays, hops=np.column_stack([tree.threshold, hops]))
+    limits = numbers_of(tree.threshold).view(np.int64)  # That of HIGHEST is NaN, which no value is above.
+    pairs = {"hops": np.column_stack([tree.threshold, hops]), "float_hops": np.column_stack([limits, hops])}
+    return Map(**arrays, **pairs, routed=len(tree.route_code))
 
 
 def walk(tree: Map, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
@@ -76,6 +80,16 @@ def branch_for(tree: Map, node: int, key: int) -> int:
     return ALL_BRANCHES if code < 0 and tree.gap_branch[node] == ALL_BRANCHES else NO_BRANCH
 
 
+@inline
+def _compare(tree: Map, float_hops: I64, value: float, at: I64, stuck: I64, i: int) -> None:
+    node = at[i]
+    first_child = float_hops[2 * node + 1] >> 32
+    at[i] = first_child + (value > float_of(float_hops[2 * node]))
+    if value != value:
+        branch = tree.gap_branch[node]
+        at[i], stuck[i] = node if branch < 0 else first_child + branch, branch < 0
+
+
 @kernel
 def _walk(
     tree: Map,
@@ -86,36 +100,42 @@ def _walk(
     scratch: NDArray[np.int64],
 ) -> None:
     # A tile's rows take each step together, so that the processor overlaps their waits for memory.
-    hops, stops, sparse = tree.hops, offset(nodes, 0), values.sparse
-    rows, at, before = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
+    hops, float_hops, stops, sparse = tree.hops, tree.float_hops, offset(nodes, 0), values.sparse
+    rows, at, stuck = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
     address, stride, storage, gap = values.address, values.stride, values.storage, values.gap
-    # The commonest input, a float32 matrix, needs no look-up of how each column is stored.
-    alike, spacing = not sparse, stride[0]
-    for column in range(0 if sparse else values.n_columns):
-        alike &= storage[column] == FLOAT32 and stride[column] == spacing
+    # The commonest input, a matrix of floats, needs no keys and no look-up of how each column is stored.
+    floats, spacing, kind = not (sparse or tree.routed), stride[0], storage[0]
+    for column in range(values.n_columns if floats else 0):
+        floats &= kind <= FLOAT64 and storage[column] == kind and stride[column] == spacing
     for first in range(0, count, TILE):
         size = min(TILE, count - first)
         for i in range(size):
-            rows[i], at[i] = chosen[first + i] if len(chosen) else first + i, 0
+            rows[i], at[i], stuck[i] = chosen[first + i] if len(chosen) else first + i, 0, 0
         while size:
             for _ in range(STRIDE):
-                for i in range(size):
+                if floats and kind == FLOAT32:
+                    for i in range(size):
+                        cell = address[float_hops[2 * at[i] + 1] & COLUMN_MASK] + rows[i] * spacing
+                        _compare(tree, float_hops, read_f32(cell), at, stuck, i)
+                elif floats:
+                    for i in range(size):
+                        cell = address[float_hops[2 * at[i] + 1] & COLUMN_MASK] + rows[i] * spacing
+                        _compare(tree, float_hops, read_f64(cell), at, stuck, i)
+                for i in range(0 if floats else size):
                     node = at[i]
                     hop = hops[2 * node + 1]
                     column = hop & COLUMN_MASK
-                    if alike:
-                        key = key_of(read_f32(address[column] + rows[i] * spacing))
-                    elif sparse:
+                    if sparse:
                         key = cell_key(values, rows[i], column)
                     else:
                         key = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])
-                    before[i], at[i] = node, (hop >> 32) + (key > hops[2 * node])
+                    at[i] = (hop >> 32) + (key > hops[2 * node])
                     if (key == GAP) | (hop & ROUTED != 0):
                         branch = branch_for(tree, node, key)
-                        at[i] = node if branch < 0 else (hop >> 32) + branch
+                        at[i], stuck[i] = node if branch < 0 else (hop >> 32) + branch, branch < 0
             moving = 0
             for i in range(size):
-                row, node, moved = rows[i], at[i], at[i] != before[i]
-                stops[row], rows[moving], at[moving] = node, row, node
+                row, node, moved = rows[i], at[i], not stuck[i]
+                stops[row], rows[moving], at[moving], stuck[moving] = node, row, node, 0
                 moving += moved & (hops[2 * node + 1] >> 32 != node)
             size = moving
