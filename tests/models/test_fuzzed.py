@@ -74,3 +74,10 @@ def test_a_link_to_rows_is_checked(key, value, monkeypatch):
     (link if key in link else link["reading"])[key] = value
     with pytest.raises(TallyError, match="how to read its rows"):
         file.from_bytes(packed(header, arrays), "model")
+
+
+def test_class_weights_that_would_vanish_in_a_vote_are_refused():
+    header, arrays = copy.deepcopy(sample("knn"))
+    arrays["class_weights"][:] = 5e-324
+    with pytest.raises(TallyError, match="is damaged"):
+        file.from_bytes(packed(header, arrays), "model")

@@ -15,7 +15,6 @@ from typing import Any
 from tallyml.base import progress
 from tallyml.base.errors import Notice
 from tallyml.base.files import replacing
-from tallyml.base.text import aligned as aligned
 from tallyml.base.text import print_bytes, printable
 
 QUIET_SECONDS = 1.0

@@ -3,7 +3,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tallyml.base.errors import listed
-from tallyml.base.text import counted
+from tallyml.base.text import aligned, counted
 from tallyml.cli import console
 from tallyml.cli.options import AsJson, Data, Reading, Target, target_of
 
@@ -39,7 +39,7 @@ def _lines(found: "Inspection") -> Iterator[str]:
         )
         for column in found.columns[:MOST_COLUMNS_SHOWN]
     ]
-    yield from console.aligned([("column", "kind", "missing", ""), *rows], right=[2])
+    yield from aligned([("column", "kind", "missing", ""), *rows], right=[2])
     if len(found.columns) > len(rows):
         yield f"and {len(found.columns) - len(rows):,} more, which --json lists"
     if any(column.get("looks_like_codes") for column in found.columns):
@@ -51,7 +51,7 @@ def _lines(found: "Inspection") -> Iterator[str]:
     elif found.classes:
         total = sum(found.classes.values())
         balance = [(label, f"{count:,}", f"{count / total:.1%}") for label, count in found.classes.items()]
-        yield from console.aligned([(found.target, "rows", "share"), *balance], right=[1, 2])
+        yield from aligned([(found.target, "rows", "share"), *balance], right=[1, 2])
 
 
 def _remark(column: dict[str, Any]) -> str:

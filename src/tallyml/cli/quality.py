@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tallyml.base.errors import TallyError
-from tallyml.base.text import counted
+from tallyml.base.text import aligned, counted
 from tallyml.cli import console
 from tallyml.cli.flags import MeasureFlags
 from tallyml.cli.options import AsJson, Data, Labels, Reading, check_output, columns_in, labels_of, option
@@ -114,7 +114,7 @@ def _lines(found: "Quality") -> Iterator[str]:
         yield ""
         yield f"Rows whose labels fit their features worst, of {sample}:"
         rows = [(str(s.row + 1), f"{s.misfit:.3f}", _some(s.labels), _some(s.neighbors)) for s in found.suspects]
-        yield from console.aligned([("row", "misfit", "its labels", "its neighbours' labels"), *rows], right=[0, 1])
+        yield from aligned([("row", "misfit", "its labels", "its neighbours' labels"), *rows], right=[0, 1])
         if not skill.learnable:
             yield "As neighbours predict these labels poorly, this list is no evidence of wrong labels."
 
@@ -133,7 +133,7 @@ def _label_table(labels: list[dict[str, Any]]) -> Iterator[str]:
     ]
     half, hidden = MOST_LABELS_SHOWN // 2, len(rows) - MOST_LABELS_SHOWN
     shown = [*rows[:half], ("...", "", "", "", ""), *rows[-half:]] if hidden > 0 else rows
-    yield from console.aligned([("label", "skill", "learnable", "rows", "IRLbl"), *shown], right=[1, 3, 4])
+    yield from aligned([("label", "skill", "learnable", "rows", "IRLbl"), *shown], right=[1, 3, 4])
     if hidden > 0:
         yield f"--json lists the {hidden:,} between."
 
