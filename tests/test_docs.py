@@ -7,22 +7,36 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.base import BaseEstimator
 
+import tallyml as tm
 from examples.students import students
 from tallyml.cli.main import run
+from tallyml.models.registry import LEARNERS
 
 ROOT = Path(__file__).parents[1]
+RUNNABLE = [
+    "tutorial",
+    "python",
+    "trees",
+    "bayes",
+    "knn",
+    "multilabel",
+    "memory",
+    "evaluate",
+    "report",
+    "explain",
+    "export",
+]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("python", "trees", "memory", "evaluate", "explain"))]
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUNNABLE)])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     subprocess.run([sys.executable, ROOT / "examples/students.py", "students.csv"], check=True)
     text = (ROOT / page).read_text()
     commands, programs = (
-        re.findall(r"(?m)^tallyml ([a-z]+ +\S+\.(?:csv|tally).*)", text),
+        re.findall(r"(?m)^tallyml ([a-z]+ +students\..*)", text),
         re.findall(r"(?s)```python\n(.*?)```", text),
     )
     assert commands or programs
@@ -30,6 +44,16 @@ def test_examples_run(page, tmp_path, monkeypatch):
         assert run(shlex.split(command, comments=True)) == 0
     for program in programs:
         exec(program, {})
+
+
+def test_the_reference_has_every_public_name_and_default():
+    text = (ROOT / "docs/reference.md").read_text()
+    names = set(tm.__all__)
+    for learner in LEARNERS.values():
+        own = ", ".join(f"`{name}={value!r}`" for name, value in vars(learner.params()).items())
+        assert f"| `{learner.name}` | {own} |" in text
+        names |= set(dir(getattr(tm, learner.class_name))) - set(dir(BaseEstimator))
+    assert not [name for name in names if not name.startswith(("_", "set_")) and not re.search(rf"`{name}\b", text)]
 
 
 def test_links_lead_to_pages():
