@@ -39,6 +39,22 @@ def test_level_by_level_in_memory_out_of_core_and_on_spark(spark, tmp_path):
     assert all(model._fitted.passes > 5 for model in models)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        tm.C45Classifier(max_depth=5, prune=False),
+        tm.BaggedTreesClassifier(estimator=tree(max_depth=6), n_estimators=1, max_features=2),
+    ],
+)
+def test_nodes_that_tasks_finish_on_their_own_disks(local, model, tmp_path, monkeypatch):
+    calls, regroup = [], engine.SparkBlocks.regroup_on_disk
+    monkeypatch.setattr(engine.SparkBlocks, "regroup_on_disk", lambda *own: calls.append(1) or regroup(*own))
+    (table := customers(140_000)).write_parquet(path := tmp_path / "all.parquet", row_group_size=35_000)
+    expected = model.fit(table, "y").fingerprint_
+    assert model.set_params(memory_limit="1MB").fit(tm.read_table(path, spark=local), "y").fingerprint_ == expected
+    assert calls
+
+
 @pytest.mark.parametrize("partitions", [1, 2, 7, 64])
 def test_partitions_change_nothing(local, expected, partitions):
     frame = to_spark(local, TABLE)

@@ -25,6 +25,8 @@ class Engine(ABC):
     """The bytes that the steering process may use."""
     task_memory: int
     """The bytes that one task may use."""
+    task_disk: int = 0
+    """The bytes that a task may keep on a disk of its own, where that is cheaper to pass over than the blocks are."""
     lone_threads: int = 1
     """The threads that a task may use when it is the only one, as in `gather`."""
     spark: Any = None
@@ -107,6 +109,12 @@ class Blocks(ABC, Generic[T]):
         activity: str,
     ) -> Iterator[R]:
         """Cut blocks into keyed pieces, and yield `finish` of each key with its pieces, in any order."""
+
+    def regroup_on_disk(
+        self, split: Callable[[T], Iterable[tuple[int, U]]], finish: Callable[[int, Blocks[U]], R], activity: str
+    ) -> Iterator[R]:
+        """The same for groups of up to `task_disk` bytes. Each comes cached, on an engine within its task."""
+        raise NotImplementedError("this engine's tasks have no disk of their own")
 
     def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
         """`finish` of all blocks, in any order, within one task. There must be a block."""

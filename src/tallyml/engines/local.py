@@ -27,6 +27,9 @@ SHARE = 0.35
 
 
 class LocalEngine(Engine):
+    spill_folder: str | None = None
+    """Default: the system's temporary folder."""
+
     def __init__(self, threads: int | None = None, memory: int | None = None, spill: bool = True) -> None:
         """Without `spill`, caches stay in memory: for a task whose input was sized to fit."""
         super().__init__()
@@ -166,7 +169,7 @@ class LocalBlocks(Blocks[T]):
         finish: Callable[[int, list[U]], R],
         activity: str,
     ) -> Iterator[R]:
-        spill = SpillFile()
+        spill = SpillFile(self.engine.spill_folder)
         self.engine.cleanup.callback(spill.close)
         # Pieces of resident blocks are views of them, and take no room of their own.
         keep: Callable[[U], Any] = _same if self.resident else spill.write
@@ -198,7 +201,7 @@ class CachedBlocks(LocalBlocks[T]):
         self._kept: dict[int, T | Spilled] = {}
         self._count: int | None = None
         self._reserved: list[int] = []
-        self._spill = SpillFile()
+        self._spill = SpillFile(self.engine.spill_folder)
         self.engine.cleanup.callback(self.release)
 
     @property

@@ -26,7 +26,8 @@ def _padded(size: int, unit: int = ALIGNMENT) -> int:
 class SpillFile:
     """A private file with no name, so that the system removes it however the process ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None = None) -> None:
+        self._folder = folder
         self._file: Any = None
         self._end = 0
         self._lock = threading.Lock()
@@ -38,7 +39,7 @@ class SpillFile:
         with self._lock:
             offset = _padded(self._end, mmap.ALLOCATIONGRANULARITY)
             try:
-                self._file = self._file or tempfile.TemporaryFile(prefix="tallyml-")  # noqa: SIM115
+                self._file = self._file or tempfile.TemporaryFile(prefix="tallyml-", dir=self._folder)  # noqa: SIM115
                 self._file.seek(offset)
                 for part in parts:
                     self._file.write(part)
@@ -46,7 +47,7 @@ class SpillFile:
                 self._file.flush()
             except OSError as error:
                 raise TallyError(
-                    f"The data does not fit in memory, and cannot be kept in {tempfile.gettempdir()}: "
+                    f"The data does not fit in memory, and cannot be kept in {self._folder or tempfile.gettempdir()}: "
                     f"{error.strerror}. Free some space, set TMPDIR to a larger disk or raise the memory limit."
                 ) from error
             self._end = self._file.tell()

@@ -7,13 +7,14 @@ pass is one Python stage however many there are, and blocks cross the JVM only i
 from __future__ import annotations
 
 import math
+import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pyspark import StorageLevel
@@ -22,6 +23,7 @@ from pyspark.errors import PySparkException
 from tallyml.base import progress
 from tallyml.base.errors import TallyError
 from tallyml.engines.base import Blocks, Engine
+from tallyml.engines.local import LocalEngine
 from tallyml.engines.resources import default_memory
 from tallyml.engines.spark import resources
 from tallyml.engines.spark.cells import SCHEMA, assembled, from_cells, partition, pickled, to_cells, values_in
@@ -39,6 +41,7 @@ Decode = Callable[[Iterator[Any]], Iterator[Any]]
 Keyed = Iterator[tuple[int, Any]]
 
 PARTS_A_TASK = 8
+DISK_TO_MEMORY = 8
 TASK_BYTES = 2**30
 """The most that a task reads of a cache. It holds a block at a time."""
 MOST_DRIVER_TOTALS = 8
@@ -63,6 +66,7 @@ class SparkEngine(Engine):
         self.workers = found.workers
         self.memory = memory or default_memory()
         self.task_memory = memory or resources.task_memory(settings, found)
+        self.task_disk = DISK_TO_MEMORY * self.task_memory
         self.lone_threads = resources.lone_threads(settings, found)
 
     @property
@@ -184,6 +188,16 @@ def _shuffled(
 ) -> DataFrame:
     moved = cells.repartition(partitions, "key") if partitions else cells.repartition("key")
     return _stage(Source(moved.sortWithinPartitions("key", "position"), from_cells, partitions), work)
+
+
+def _on_disk(finish: Callable[[int, Blocks[U]], R], memory: int, key: int, pieces: Iterator[U]) -> R:
+    with LocalEngine(1, memory) as engine:
+        # Spark tells its workers where it keeps its own shuffles, which are as large.
+        folders = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")
+        engine.spill_folder = folders[key % len(folders)] or None
+        blocks = engine.read([pieces], iter).cache()
+        blocks.reduce(attrgetter("nbytes"), max, "Spilling")  # The pieces come only once.
+        return finish(key, blocks)
 
 
 def _changed(changes: Sequence[Callable[[Any], Any]], block: Any) -> Any:
@@ -313,9 +327,19 @@ class SparkBlocks(Blocks[T]):
         finish: Callable[[int, list[U]], R],
         activity: str,
     ) -> Iterator[R]:
+        return self._regroup(split, lambda key, pieces: finish(key, list(pieces)), activity)
+
+    def regroup_on_disk(
+        self, split: Callable[[T], Iterable[tuple[int, U]]], finish: Callable[[int, Blocks[U]], R], activity: str
+    ) -> Iterator[R]:
+        return self._regroup(split, partial(_on_disk, finish, self.engine.task_memory), activity)
+
+    def _regroup(
+        self, split: Callable[[T], Iterable[tuple[int, U]]], finish: Callable[[int, Iterator[U]], R], activity: str
+    ) -> Iterator[R]:
         def finished(pieces: Keyed) -> Keyed:
             for key, group in groupby(pieces, itemgetter(0)):
-                yield key, finish(key, [piece for _, piece in group])
+                yield key, finish(key, (piece for _, piece in group))
 
         self._begin(activity)
         source = self._unordered()

@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.engines.base import Blocks
 from tallyml.trees.bins import inexact_columns
 from tallyml.trees.growth import sparse_subtree
 from tallyml.trees.growth.binned import Binned, in_larger_blocks, rows_that_fit, task_engine, within_task
@@ -35,6 +36,10 @@ def grow(data: Binned) -> Draft:
         if sparse_subtree.suits(placed.block, placed.members, job):
             return sparse_subtree.grow_subtrees(placed.block, placed.members, edges, job)
         return grow_subtrees(placed.members, edges, job)
+    # A pass over a task's own disk costs a fraction of one over a cluster, as long as every worker gets a node.
+    disk_rows = int(min(engine.task_disk / job.bytes_a_row, job.rows / (1.5 * engine.workers)))
+    if on_disk := disk_rows > 2 * task_rows and not job.tuning.task_rows:
+        task_rows = disk_rows
     levels = Levels(blocks, data.bins, job, task_rows)
     top = levels.grow()
     roots = {name: np.array([getattr(node, name) for node in levels.nodes]) for name in ("depth", "rows", "seed")}
@@ -50,7 +55,7 @@ def grow(data: Binned) -> Draft:
         inexact_columns(data.bins) if blocks.resident else None,
     )
     subtrees, nodes = [], len(top.column)
-    for key, draft in levels.blocks.regroup(finish.split, finish.grow, "Growing subtrees") if groups else ():
+    for key, draft in (finish.on_disk if on_disk else finish.in_memory)(levels.blocks) if groups else ():
         subtrees.append((groups[key], draft))
         check_size(nodes := nodes + len(draft.column), job.most_nodes)
     deferred = np.array(list(levels.deferral.children), np.int64)
@@ -92,11 +97,23 @@ class _Finish:
     needed: NDArray[np.bool_] | None
     """For resident blocks, the columns to copy beside the codes. Other tasks get values, and bin them anew."""
 
-    def split(self, rows: TreeBlock) -> Iterator[tuple[int, Picked | TreeBlock]]:
+    def in_memory(self, blocks: Blocks[TreeBlock]) -> Iterator[tuple[int, Draft]]:
+        return blocks.regroup(self._split, self._grow, "Growing subtrees")
+
+    def on_disk(self, blocks: Blocks[TreeBlock]) -> Iterator[tuple[int, Draft]]:
+        return blocks.regroup_on_disk(
+            lambda rows: (
+                (key, picked.copy(coded=True)) for key, picked in self.route.place(rows).pick_groups(self.groups)
+            ),
+            lambda key, own: (key, grow(Binned(own, self.route.bins, self.jobs[key]))),
+            "Growing subtrees",
+        )
+
+    def _split(self, rows: TreeBlock) -> Iterator[tuple[int, Picked | TreeBlock]]:
         for key, picked in self.route.place(rows).pick_groups(self.groups):
             yield key, picked.copy(coded=False) if self.needed is None else picked
 
-    def grow(self, key: int, pieces: list[Picked | TreeBlock]) -> tuple[int, Draft]:
+    def _grow(self, key: int, pieces: list[Picked | TreeBlock]) -> tuple[int, Draft]:
         parts = [piece.copy(True, self.needed) if isinstance(piece, Picked) else piece for piece in pieces]
         pieces.clear()
         if self.needed is None:
