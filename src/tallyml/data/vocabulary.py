@@ -196,8 +196,11 @@ class Vocabulary:
 
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:
         labels = as_labels(cells)
-        values = labels.listed()
+        return labels.looked_up(self.table(labels.listed(), dtype))
+
+    def table(self, values: Sequence[Label], dtype: Any) -> NDArray[Any]:
+        """The code of each value, and last that of a gap."""
         table = np.array([*map(self._exact.get, values, repeat(UNSEEN)), MISSING], dtype)
         for at in (table == UNSEEN).nonzero()[0].tolist():  # All but text that is spelled just as it was.
             table[at] = self.code(values[at])
-        return labels.looked_up(table)
+        return table

@@ -33,6 +33,7 @@ from tallyml.neighbors.summary import Extent
 TINY = 2.0**-100
 REACH = 2.0**50
 """A row with a coordinate past this is not sieved. Training rows stay below 2^30 if they can."""
+CENTRE_CELLS = 2**16
 MOST_TREE_COLUMNS = 10
 FEWEST_TREE_POINTS = 2048
 FIRST_PANELS = 16
@@ -147,7 +148,8 @@ def _axes(space: Space, matrix: NDArray[Any]) -> Axes:
     column = np.argsort(kinds, kind="stable")
     numbers = column[: np.count_nonzero(~categorical)]
     # A median, so that an outlier does not make every other row large.
-    sample = np.sort(matrix[:: len(matrix) // 255 + 1][:, numbers].astype(np.float64), axis=0)
+    rows = min(255, max(15, CENTRE_CELLS // space.width))
+    sample = np.sort(matrix[:: len(matrix) // rows + 1][:, numbers].astype(np.float64), axis=0)
     centre = np.nan_to_num(np.take_along_axis(sample, (~np.isnan(sample)).sum(axis=0)[None] // 2, 0)[0])
     # Between rows of length 1, the cosine distance is half the squared Euclidean one.
     factor = (0.5**0.5 if space.metric == COSINE else 1) / space.divisor[numbers]
