@@ -62,7 +62,8 @@ def explain(run):
         calls = getattr(model, method), getattr(peer, peer_method)
         (ours, found), (theirs, _) = (run.time(lambda call=call, X=asked: call(X), warm=True) for call in calls)
         assert method == "apply" or (found["prediction"] == model.predict(asked)).all()
-        run.report(f"{name}, {method}, {rows:,} rows", ours, {f"scikit-learn's {peer_method}": theirs}, 1)
+        target = None if name == "Naive Bayes" else 1  # The peer only predicts.
+        run.report(f"{name}, {method}, {rows:,} rows", ours, {f"scikit-learn's {peer_method}": theirs}, target)
 
 
 if __name__ == "__main__":

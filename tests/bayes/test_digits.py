@@ -40,3 +40,12 @@ def test_moments_are_those_of_exact_arithmetic(way, place):
         found = Fraction(moments.origin[column]) + Fraction(moments.mean[label, column])
         assert abs(found - mean) <= 1e-12 * abs(mean)
         assert moments.squares[label, column] == pytest.approx(float(sum((v - mean) ** 2 for v in values)), rel=1e-11)
+
+
+@pytest.mark.parametrize("powers", [[0], [0, -1, 5], [-323, -300, -20, 0], [0, 30]])
+def test_sparse_words_add_up_to_the_bit_as_dense_ones(powers):
+    random = np.random.default_rng(0)
+    X, y = random.poisson(0.6, (200, 9)) * 10.0 ** random.choice(powers, (200, 9)), random.integers(0, 3, 200)
+    X[:, 0] = random.poisson(0.6, 200) * 10.0 ** powers[0]
+    sparse, dense = (Bayes(distributions="multinomial").fit(own, y) for own in (csr_array(X), X))
+    assert sparse.fingerprint_ == dense.fingerprint_

@@ -12,7 +12,7 @@ from tallyml.base.errors import TallyError
 from tallyml.base.intrinsics import offset, read_f32_at, read_i8
 from tallyml.base.jit import as_int, kernel
 from tallyml.base.struct import F64, I32, I64, Struct
-from tallyml.base.sums import Sums
+from tallyml.base.sums import DIGIT_BITS, Sums
 from tallyml.bayes.learners import CATEGORICAL, DISTRIBUTIONS, GAUSSIAN, MULTINOMIAL, NaiveBayes
 from tallyml.bayes.model import BayesModel, Plan, negative
 from tallyml.bayes.moments import Moments, ratio, two_sum
@@ -100,7 +100,7 @@ class Tally:
 
     def _add_words(self, labels: NDArray[Any], places: NDArray[Any], numbers: NDArray[Any], weights: Any) -> None:
         with np.errstate(over="ignore"):
-            amounts = numbers if weights is None else numbers * (weights / self.unit)
+            amounts = numbers * (weights / self.unit)
         if not (amounts.min(initial=0) >= 0 and amounts.max(initial=0) < np.inf):
             amounts = np.where(np.isnan(amounts), 0, amounts)
             for wrong in np.flatnonzero((amounts < 0) | np.isinf(amounts))[:1]:
@@ -108,13 +108,24 @@ class Tally:
                 raise infinite(name) if np.isinf(amounts[wrong]) else negative(name)
         self.sums.add(labels.astype(np.int64) * len(self.plan.multinomial) + places, amounts)
 
+    def _add_plain_text(self, block: Block, labels: NDArray[Any]) -> bool:
+        """Add the digits of counts or frequencies as `Sums` would, with no copy. False if some value is neither."""
+        data, width = np.require(block.sparse.data, np.float64, "CW"), len(self.plan.multinomial)
+        if not (data.min(initial=0) >= 0 and data.max(initial=0) < 2**DIGIT_BITS):
+            return False
+        rows, values = Rows(count=block.rows, labels=labels), values_of(block)
+        for place in range(0, -1075 - DIGIT_BITS, -DIGIT_BITS):
+            if not _add_digits(values, rows, data, 2.0 ** (-place // 2), width, self.sums._at(place)):
+                break
+        return True
+
     def _add_sparse(self, block: Block, labels: NDArray[Any], weights: NDArray[Any]) -> None:
         """Stored entries are added one by one, and the zeros are what is left of each class's weight."""
         plan, matrix = self.plan, block.sparse
         lengths = np.diff(matrix.indptr)
         if len(plan.multinomial) == len(plan.distributions):  # Text: no entry needs sorting out, and no zero counts.
-            own = None if block.weights is None else np.repeat(weights, lengths)
-            self._add_words(np.repeat(labels, lengths), matrix.indices, matrix.data, own)
+            if block.weights is not None or not self._add_plain_text(block, labels):
+                self._add_words(np.repeat(labels, lengths), matrix.indices, matrix.data, np.repeat(weights, lengths))
             return
         totals = np.zeros((self.n_classes, 1), np.int64)
         np.add.at(totals[:, 0], labels, weights)
@@ -174,6 +185,21 @@ class Rows(Struct):
 @kernel
 def _load_column(values: Values, column: int, out: F64) -> None:
     load(values, column, as_int(0), len(out), 0.0, offset(out, 0), as_int(1))
+
+
+@kernel
+def _add_digits(values: Values, rows: Rows, data: F64, root: float, width: int, digits: I64) -> bool:
+    """Add each entry's digit at the place that `root` squared brings to 1. Returns whether any has digits below."""
+    more = False
+    for row in range(rows.count):
+        own = offset(digits, rows.labels[row] * width)
+        for entry in range(values.row_start[row], values.row_start[row + 1]):
+            scaled = data[entry] * root * root
+            if scaled < 2.0**80:  # Beyond, a float has no bit left in this digit.
+                whole = np.floor(scaled)
+                own[values.entry_column[entry]] += int(whole - np.floor(whole / 2**DIGIT_BITS) * 2**DIGIT_BITS)
+                more |= whole != scaled
+    return more
 
 
 @kernel

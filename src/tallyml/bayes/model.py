@@ -158,7 +158,7 @@ class BayesModel(Model):
             rank_dense(*given, np.empty(TILE))
         else:
             telling = np.flatnonzero((self.plan.distributions != MULTINOMIAL) & ~self.skipped)
-            rank_sparse(*given, block.sparse.data.astype(np.float64), telling)
+            rank_sparse(*given, np.require(block.sparse.data, np.float64, "CW"), telling)
 
     def _score(self, terms: Terms, block: Block, probabilities: bool) -> Scores:
         n_classes, values = len(self.priors), values_of(block)
@@ -167,7 +167,7 @@ class BayesModel(Model):
         if block.sparse is None:
             column, value = score_dense(terms, values, *outputs)
         else:
-            column, value = score_sparse(terms, values, block.sparse.data.astype(np.float64), *outputs)
+            column, value = score_sparse(terms, values, np.require(block.sparse.data, np.float64, "CW"), *outputs)
         if column != FINE:
             raise (infinite if np.isinf(value) else negative)(self.schema.features[column].name)
         return Scores(classes, table if probabilities else None)

@@ -17,7 +17,7 @@ import numpy as np
 from tallyml.base.intrinsics import lower, offset, read_i8
 from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.struct import F64, I32, I64, U8, Struct
-from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN
+from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN, MULTINOMIAL
 from tallyml.data.keys import INT8, Values, find_entry
 from tallyml.data.numbers import load
 
@@ -143,6 +143,11 @@ def score_sparse(
             scores[k] = terms.zeros[k]
         for entry in range(values.row_start[row], values.row_start[row + 1]):
             column = as_int(values.entry_column[entry])
+            if terms.distribution[column] == MULTINOMIAL and 0 <= data[entry] < WORST:  # Text, with no detour.
+                slots = offset(terms.slots, terms.first_slot[column] * n)
+                for k in range(n):
+                    scores[k] += data[entry] * slots[k]
+                continue
             if _unusable(data[entry], terms.distribution[column]):
                 return column, data[entry]
             _add_term(terms, column, data[entry], 1.0, scores)

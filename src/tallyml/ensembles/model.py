@@ -30,12 +30,12 @@ class BaggedModel(Model):
         return np.unique(np.concatenate([tree.used for tree in self.trees]))
 
     @cached_property
-    def _walkers(self) -> list[TreeModel]:
+    def walkers(self) -> list[TreeModel]:
         return [replace(tree, reads=self.used) for tree in self.trees]
 
     def answer(self, tree: int, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[Any]:
         """One tree's probabilities, or its vote."""
-        classes, probabilities = self._walkers[tree].score(block, not self.voting, rows)
+        classes, probabilities = self.walkers[tree].score(block, not self.voting, rows)
         return classes[:, None] == np.arange(len(self.schema.classes)) if probabilities is None else probabilities
 
     def score(self, block: Block, probabilities: bool) -> Scores:

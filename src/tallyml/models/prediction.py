@@ -29,6 +29,7 @@ from tallyml.models.call import Call
 from tallyml.models.calls import top_rows
 from tallyml.models.output import Columns, as_polars, columns_of, probability_name
 from tallyml.models.sources import engine_for
+from tallyml.trees.model import TreeModel
 
 Explainer = Callable[[Any, Scores], Columns]
 """Takes a block, or for a model that searches its `Neighbours`, and the predictions to explain."""
@@ -99,6 +100,8 @@ class Scorer:
 
             scored = searched(self.model, block, self.probabilities, self.request)
         else:
+            if self.request.explainer and isinstance(self.model, TreeModel):
+                block = self.model.walked(block)
             scored = self.request.answer(block, self.model.score(block, self.probabilities))
         scored.kept, scored.unseen = batch.kept, self.encoder.unseen(block)
         return scored

@@ -20,6 +20,7 @@ from tallyml.data.batch import Batch, Kind, Labels
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset, Roles, TrainingEncoder, prepare
 from tallyml.data.frames import MemoryTable
+from tallyml.data.names import Names
 from tallyml.data.numbering import Numbering
 from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, rows_of
@@ -141,7 +142,7 @@ def prepare_labelled(
         return [name for name in table.find(names) if name not in hidden]
 
     masked = _Masked(**{f.name: getattr(table, f.name) for f in fields(Table)}, inner=table, marker=marker, read=read)
-    masked.names, masked.target = [*features(table.names), target], target
+    masked.names, masked.target = Names.of(table.names).without(hidden).plus(target), target
     masked.categorical, masked.ignored = features(table.categorical), features(table.ignored)
     roles = Roles(target, columns and features(columns), features(categorical), unlabelled="a gap among the labels")
     try:

@@ -11,13 +11,13 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tallyml.base.reporting import Reported
 from tallyml.data.batch import Batch
@@ -76,9 +76,15 @@ def shuffling_changes(comparison: Comparison, sample: Block, rows: int, seed: in
     return (before - after) / max(1, sample.rows * (sample.rows - 1)) * (1 - 1 / rows)
 
 
+@cache
+def _libraries() -> Any:
+    """Finding them takes longer than measuring a small table."""
+    return ThreadpoolController()
+
+
 def _serial_blas(comparison: Comparison) -> AbstractContextManager[Any]:
     """The engine's threads fill the cores already."""
-    return threadpool_limits(1, "blas") if comparison.features.dense else nullcontext()
+    return _libraries().limit(limits=1, user_api="blas") if comparison.features.dense else nullcontext()
 
 
 def _summed(vectors: Blocks[Vectors], rows: int, comparison: Comparison) -> float:

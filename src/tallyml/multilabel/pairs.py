@@ -84,12 +84,12 @@ class Comparison:
 
     features: Similarity
     labels: Similarity
-    names: list[str]
+    names: Sequence[str]
 
     @classmethod
     def of(cls, data: Labelled, options: Measuring) -> Comparison:
         columns, count = data.schema.features, len(data.marker.names)
-        names, numbers = [own.name for own in columns], np.array([own.kind != Kind.CATEGORICAL for own in columns])
+        names, numbers = columns.names, ~columns.of_kind(Kind.CATEGORICAL)
         low, span = np.zeros(len(names)), np.ones(len(names))
         if options.scale or options.feature_similarity == "gower":
             bounds = data.blocks.reduce(lambda block: _bounds(names, block), np.maximum, "Scaling")
@@ -98,10 +98,11 @@ class Comparison:
                 low, span = np.where(numbers, -bounds[0], 0), np.where(numbers, bounds.sum(axis=0), 1)
             for index in np.flatnonzero(~np.isfinite(span)):
                 raise infinite(names[index])
+        categories = {index: own.categories for index, own in columns.special.items() if own.categories}
         sides = [
-            Columns([own.categories for own in columns], low, span, data.features.cells_a_row + np.count_nonzero(low)),
+            Columns(categories, low, span, data.features.cells_a_row + np.count_nonzero(low)),
             # How many labels a row has is not known yet. The guess affects speed only.
-            Columns([[]] * count, np.zeros(count), np.ones(count), min(count, 4 + count / 64)),
+            Columns({}, np.zeros(count), np.ones(count), min(count, 4 + count / 64)),
         ]
         if options.method == "dimsum" and options.threshold:
             gamma, seed = 10 * math.log(data.rows) / options.threshold, 2 * options.random_state
@@ -155,7 +156,7 @@ class Comparison:
         return bool(min(a.features.data.min(initial=0), b.features.data.min(initial=0)) >= 0)
 
 
-def _matrix(names: list[str], block: Block) -> Any:
+def _matrix(names: Sequence[str], block: Block) -> Any:
     matrix = rows_of(block).matrix if block.sparse is None else block.sparse
     matrix = matrix[:, : len(names)] if matrix.shape[1] > len(names) else matrix
     if np.isinf(stored(matrix)).any():
@@ -163,7 +164,7 @@ def _matrix(names: list[str], block: Block) -> Any:
     return matrix
 
 
-def _bounds(names: list[str], block: Block) -> NDArray[np.float64]:
+def _bounds(names: Sequence[str], block: Block) -> NDArray[np.float64]:
     """Minus the lowest values, and the highest, so that both merge by their maximum."""
     extent = Extent.of(_matrix(names, block))
     return np.array([-extent.low, extent.high])

@@ -25,8 +25,8 @@ AS_NUMBER = {"0": 0.0, "1": 1.0, "false": 0.0, "true": 1.0}
 class Columns:
     """One side of the measure."""
 
-    categories: list[list[str]]
-    """Empty for a column of numbers."""
+    categories: dict[int, list[str]]
+    """Of the categorical columns, by rising position."""
     low: NDArray[np.float64]
     span: NDArray[np.float64]
     """The lowest value and the range; 0 and 1 where numbers are taken as they are."""
@@ -87,12 +87,12 @@ class _Expanded(Similarity):
 
     def __init__(self, columns: Columns, sparse: bool = False) -> None:
         self.columns, self.cells_a_row = columns, columns.cells_a_row
-        coded = {index: own for index, own in enumerate(columns.categories) if own and own != ["0", "1"]}
+        coded = {index: own for index, own in columns.categories.items() if own != ["0", "1"]}
         self.coded = {
             index: np.array([AS_NUMBER[value] for value in own]) if set(own) <= set(AS_NUMBER) else len(own)
             for index, own in coded.items()
         }
-        self.plain = np.setdiff1d(np.arange(len(columns.categories)), list(coded))
+        self.plain = np.delete(np.arange(len(columns.low)), list(coded))
         self.width = len(self.plain) + sum(own if isinstance(own, int) else 1 for own in self.coded.values())
         self.dense = not sparse and self.width <= max(32, 8 * self.cells_a_row)
 
@@ -185,8 +185,9 @@ class Gower(Similarity):
     """The mean agreement over the columns that both rows know (Gower, 1971)."""
 
     def __init__(self, columns: Columns, sparse: bool = False) -> None:
-        self.width, self.cells_a_row = len(columns.categories), columns.cells_a_row
-        self.spans = np.where(list(map(bool, columns.categories)), CATEGORY, columns.span)
+        self.width, self.cells_a_row = len(columns.low), columns.cells_a_row
+        self.spans = columns.span.copy()
+        self.spans[list(columns.categories)] = CATEGORY
         self.dense = self.width <= 4 * self.cells_a_row
 
     @property

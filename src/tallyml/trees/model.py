@@ -21,6 +21,13 @@ from tallyml.trees.tree import Tree
 from tallyml.trees.walk import Map, map_of, walk
 
 
+@dataclass(kw_only=True)
+class Walked(Block):
+    """A block that one tree will both predict and explain."""
+
+    stops: NDArray[np.int32]
+
+
 @dataclass(eq=False)
 class TreeModel(Model):
     schema: Schema
@@ -73,7 +80,10 @@ class TreeModel(Model):
         return adding_order(self.tree)
 
     def stops(self, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
-        return walk(self._map, block, rows)
+        return block.stops if isinstance(block, Walked) and rows is None else walk(self._map, block, rows)
+
+    def walked(self, block: Block) -> Walked:
+        return Walked(**vars(block), stops=self.stops(block))
 
     def trail(self, block: Block, stops: NDArray[np.int32]) -> Trail:
         return trail_of(self._map, values_of(block), self.shares, stops)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.intrinsics import float_of, offset, read_f32, read_f64
+from tallyml.base.intrinsics import float_of, offset, read_f32, read_f64, read_u8
 from tallyml.base.jit import inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
@@ -16,6 +16,7 @@ from tallyml.trees.tree import Tree
 TILE = 128
 STRIDE = 4
 """The steps between looks at which rows have stopped. Meanwhile a leaf leads to itself."""
+MOST_FETCHED_COLUMNS = 64
 ROUTED = 1 << 31
 COLUMN_MASK = ROUTED - 1
 
@@ -111,6 +112,13 @@ def _walk(
         size = min(TILE, count - first)
         for i in range(size):
             rows[i], at[i], stuck[i] = chosen[first + i] if len(chosen) else first + i, 0, 0
+        if floats and not len(chosen) and spacing <= 8 and values.n_columns <= MOST_FETCHED_COLUMNS:
+            # Column by column, memory delivers a tile far sooner than in the order in which its rows will ask.
+            fetched = 0
+            for column in range(values.n_columns):
+                for byte in range(first * spacing, (first + size) * spacing, 64):
+                    fetched += read_u8(address[column] + byte)
+            stuck[0] = fetched < 0  # It never is, but unused reads would be compiled away.
         while size:
             for _ in range(STRIDE):
                 if floats and kind == FLOAT32:

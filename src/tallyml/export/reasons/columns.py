@@ -67,7 +67,7 @@ class BaggedReasons(_ColumnReasons):
         self.model = model
 
     def __call__(self, block: Block, scores: Scores) -> Columns:
-        trees, labels, width = self.model._walkers, self.explained(scores), len(self.model.used)
+        trees, labels, width = self.model.walkers, self.explained(scores), len(self.model.used)
         votes, ranking = np.zeros(block.rows, np.int64), empty_ranking(block.rows, self.most)
         step = max(1, CELLS_AT_ONCE // max(width, 1))
         for first in range(0, block.rows, step):

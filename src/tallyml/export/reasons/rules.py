@@ -31,7 +31,7 @@ class RuleNumbers:
 
     def __call__(self, block: Block, scores: Scores) -> Columns:
         if isinstance(self.model, BaggedModel):
-            trees = {f"rule_{number}": own for number, own in enumerate(self.model._walkers, 1)}
+            trees = {f"rule_{number}": own for number, own in enumerate(self.model.walkers, 1)}
         else:
             assert isinstance(self.model, TreeModel)
             trees = {"rule": self.model}
