@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 import tallyml as tm
 
@@ -44,3 +45,12 @@ def test_a_matrix_of_floats_is_walked_as_other_columns_are(model, dtype):
     assert model.get_depth() > 2
     unalike = {"x0": asked[:, 0].copy(), "x1": asked[:, 1], "x2": asked[:, 2]}
     assert np.array_equal(model.predict_proba(asked), model.predict_proba(unalike))
+
+
+@pytest.mark.parametrize("depth", [1, None])
+def test_sparse_rows_short_and_long_are_walked_as_dense_ones(depth):
+    random = np.random.default_rng(0)
+    X = random.choice([1, 2, -1, np.nan], (400, 60)) * (random.random((400, 60)) < random.random((400, 1)))
+    model = tm.BaggedTreesClassifier(estimator=tm.C45Classifier(max_depth=depth), max_features=5, categorical=[0, 1])
+    model.fit(X[:300], (X[:300, :12] > 0).sum(axis=1) > 2)
+    assert np.array_equal(model.predict_proba(csr_array(X)), model.predict_proba(X))

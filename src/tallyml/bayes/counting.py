@@ -92,8 +92,8 @@ class Tally:
         for place in np.flatnonzero(block.domains[columns] == Domain.WIDE_INTEGER).tolist():
             known = (whole := block.columns[columns[place]])[whole != GAP]
             base[place] = known[abs(known).argmin()] if len(known) else 0
-        found, counters = Moments.none(self.n_classes, padded), np.zeros((2, self.n_classes), np.int64)
-        _measure(values, rows, columns, base, *found, *counters, np.zeros(max(TILE_CELLS, 8 * padded)))
+        found, (seen, started) = Moments.none(self.n_classes, padded), np.zeros((2, self.n_classes), np.int64)
+        _measure(values, rows, columns, base, *found, seen, started, np.zeros(max(TILE_CELLS, 8 * padded)))
         found = Moments(*(table[:, :width] for table in found))
         origin, lost = two_sum(found.origin, base)
         return found._replace(origin=origin, mean=found.mean + lost)
@@ -110,7 +110,7 @@ class Tally:
 
     def _add_plain_text(self, block: Block, labels: NDArray[Any]) -> bool:
         """Add the digits of counts or frequencies as `Sums` would, with no copy. False if some value is neither."""
-        data, width = np.require(block.sparse.data, np.float64, "CW"), len(self.plan.multinomial)
+        data, width = np.require(block.sparse.data, np.float64, ["C", "W"]), len(self.plan.multinomial)
         if not (data.min(initial=0) >= 0 and data.max(initial=0) < 2**DIGIT_BITS):
             return False
         rows, values = Rows(count=block.rows, labels=labels), values_of(block)

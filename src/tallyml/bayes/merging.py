@@ -56,8 +56,8 @@ def merged(models: Sequence[BayesModel], classes: Sequence[Label] = ()) -> Bayes
         widened, places = Moments.none(n, len(plan.gaussian)), plan.place[features[model.plan.gaussian]]
         for table, given in zip(widened, model.tallied, strict=True):
             table[rows, places] = given
-        for own, place in zip(model.plan.gaussian.tolist(), places.tolist(), strict=True):
-            if (unit := schema.features[plan.gaussian[place]].unit) != model.schema.features[own].unit:
+        for feature, place in zip(model.plan.gaussian.tolist(), places.tolist(), strict=True):
+            if (unit := schema.features[plan.gaussian[place]].unit) != model.schema.features[feature].unit:
                 _rescale(widened, place, Fraction(1000) if unit == "ns" else Fraction(1, 1000))
         moments = moments.merge(widened)
     return BayesModel(plan, models[-1].alpha, weights, counts, moments, sums)

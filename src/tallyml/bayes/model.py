@@ -88,7 +88,9 @@ class BayesModel(Model):
 
     @cached_property
     def word_probabilities(self) -> Floats:
-        return (self.sums + self.alpha) / (self.sums + self.alpha).sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        shares = self.sums + self.alpha
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
 
     @cached_property
     def bells(self) -> tuple[Floats, Floats]:
@@ -114,7 +116,8 @@ class BayesModel(Model):
         first = np.cumsum(sizes) - sizes
         slots = np.empty((sizes.sum(), len(self.priors)))
         slots[spread(first[plan.categorical], plan.sizes)] = np.log(self.category_probabilities).T
-        slots[first[plan.multinomial]] = np.log(self.word_probabilities).T
+        words = slice(None) if len(plan.multinomial) == len(sizes) else first[plan.multinomial]
+        slots[words] = np.log(self.word_probabilities).T
         np.maximum(slots, np.log(5e-324), out=slots)  # A tiny alpha may leave a probability of zero.
         at = first[plan.gaussian]
         slots[at], slots[at + 1], slots[at + 2] = mean.T, 0.5**0.5 / deviation.T, -np.log(deviation).T
@@ -158,7 +161,7 @@ class BayesModel(Model):
             rank_dense(*given, np.empty(TILE))
         else:
             telling = np.flatnonzero((self.plan.distributions != MULTINOMIAL) & ~self.skipped)
-            rank_sparse(*given, np.require(block.sparse.data, np.float64, "CW"), telling)
+            rank_sparse(*given, np.require(block.sparse.data, np.float64, ["C", "W"]), telling)
 
     def _score(self, terms: Terms, block: Block, probabilities: bool) -> Scores:
         n_classes, values = len(self.priors), values_of(block)
@@ -167,7 +170,7 @@ class BayesModel(Model):
         if block.sparse is None:
             column, value = score_dense(terms, values, *outputs)
         else:
-            column, value = score_sparse(terms, values, np.require(block.sparse.data, np.float64, "CW"), *outputs)
+            column, value = score_sparse(terms, values, np.require(block.sparse.data, np.float64, ["C", "W"]), *outputs)
         if column != FINE:
             raise (infinite if np.isinf(value) else negative)(self.schema.features[column].name)
         return Scores(classes, table if probabilities else None)

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import float_of, offset, read_f32, read_f64, read_u8
-from tallyml.base.jit import inline, kernel, step
+from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
-from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, numbers_of, values_of
+from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, numbers_of, stored_key, values_of
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
@@ -17,6 +17,7 @@ TILE = 128
 STRIDE = 4
 """The steps between looks at which rows have stopped. Meanwhile a leaf leads to itself."""
 MOST_FETCHED_COLUMNS = 64
+ENTRIES_A_LEVEL = 8
 ROUTED = 1 << 31
 COLUMN_MASK = ROUTED - 1
 
@@ -36,6 +37,7 @@ class Map(Struct):
     hops: I64  # For each node, in one cache line: its threshold, then first child << 32 | ROUTED | column.
     float_hops: I64  # The same, with each threshold as the bits of its float64.
     routed: int  # Whether any node tests categories.
+    depth: int
 
 
 def map_of(tree: Tree, position: NDArray[np.int64]) -> Map:
@@ -47,21 +49,17 @@ def map_of(tree: Tree, position: NDArray[np.int64]) -> Map:
     )
     limits = numbers_of(tree.threshold).view(np.int64)  # That of HIGHEST is NaN, which no value is above.
     pairs = {"hops": np.column_stack([tree.threshold, hops]), "float_hops": np.column_stack([limits, hops])}
-    return Map(**arrays, **pairs, routed=len(tree.route_code))
+    return Map(**arrays, **pairs, routed=len(tree.route_code), depth=len(tree.levels))
 
 
 def walk(tree: Map, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
     """The node at which each row, or each of `rows`, stops: a leaf, or a node that has no single branch for it."""
     nodes = np.zeros(block.rows, np.int32)
-    if tree.column[0] != LEAF:
-        _walk(
-            tree,
-            values_of(block),
-            nodes[:0] if rows is None else rows,
-            block.rows if rows is None else len(rows),
-            nodes,
-            np.empty((3, TILE), np.int64),
-        )
+    chosen, count = (nodes[:0], block.rows) if rows is None else (rows, len(rows))
+    if tree.column[0] != LEAF and block.sparse is None:
+        _walk(tree, values_of(block), chosen, count, nodes, np.empty((3, TILE), np.int64))
+    elif tree.column[0] != LEAF:
+        _walk_sparse(tree, values_of(block), chosen, count, nodes, np.zeros(len(block.domains), np.int64))
     return nodes if rows is None else nodes.take(rows)
 
 
@@ -101,11 +99,11 @@ def _walk(
     scratch: NDArray[np.int64],
 ) -> None:
     # A tile's rows take each step together, so that the processor overlaps their waits for memory.
-    hops, float_hops, stops, sparse = tree.hops, tree.float_hops, offset(nodes, 0), values.sparse
+    hops, float_hops, stops = tree.hops, tree.float_hops, offset(nodes, 0)
     rows, at, stuck = offset(scratch[0], 0), offset(scratch[1], 0), offset(scratch[2], 0)
     address, stride, storage, gap = values.address, values.stride, values.storage, values.gap
     # The commonest input, a matrix of floats, needs no keys and no look-up of how each column is stored.
-    floats, spacing, kind = not (sparse or tree.routed), stride[0], storage[0]
+    floats, spacing, kind = not tree.routed, stride[0], storage[0]
     for column in range(values.n_columns if floats else 0):
         floats &= kind <= FLOAT64 and storage[column] == kind and stride[column] == spacing
     for first in range(0, count, TILE):
@@ -133,10 +131,7 @@ def _walk(
                     node = at[i]
                     hop = hops[2 * node + 1]
                     column = hop & COLUMN_MASK
-                    if sparse:
-                        key = cell_key(values, rows[i], column)
-                    else:
-                        key = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])
+                    key = key_at(address[column] + rows[i] * stride[column], storage[column], gap[column])
                     at[i] = (hop >> 32) + (key > hops[2 * node])
                     if (key == GAP) | (hop & ROUTED != 0):
                         branch = branch_for(tree, node, key)
@@ -147,3 +142,33 @@ def _walk(
                 stops[row], rows[moving], at[moving], stuck[moving] = node, row, node, 0
                 moving += moved & (hops[2 * node + 1] >> 32 != node)
             size = moving
+
+
+@kernel
+def _walk_sparse(
+    tree: Map, values: Values, chosen: NDArray[np.int32], count: int, nodes: NDArray[np.int32], zeros: NDArray[np.int64]
+) -> None:
+    # Trees on text are deep. Spreading a short row's keys over all columns then costs less than a search at each node.
+    hops, keys = tree.hops, offset(zeros, 0)
+    for i in range(count):
+        row = as_int(chosen[i]) if len(chosen) else i
+        first, end = values.row_start[row], values.row_start[row + 1]
+        spread = end - first <= ENTRIES_A_LEVEL * tree.depth
+        for entry in range(first, end if spread else first):
+            keys[values.entry_column[entry]] = stored_key(values, entry, as_int(0))
+        node, hop = as_int(0), hops[1]
+        while hop >> 32 != node:
+            column = hop & COLUMN_MASK
+            key = keys[column]
+            if not spread:
+                key = cell_key(values, row, column)
+            branch = as_int(key > hops[2 * node])
+            if (key == GAP) | (hop & ROUTED != 0):
+                branch = as_int(branch_for(tree, node, key))
+                if branch < 0:
+                    break
+            node = (hop >> 32) + branch
+            hop = hops[2 * node + 1]
+        nodes[row] = node
+        for entry in range(first, end if spread else first):
+            keys[values.entry_column[entry]] = 0

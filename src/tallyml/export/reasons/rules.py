@@ -15,7 +15,7 @@ from tallyml.data.block import Block
 from tallyml.data.keys import take
 from tallyml.data.model import Model, Scores
 from tallyml.ensembles.model import BaggedModel
-from tallyml.export.conditions import Paths, feature_names
+from tallyml.export.conditions import Condition, Paths, feature_names
 from tallyml.export.text import LONG_LIST
 from tallyml.models.output import Columns
 from tallyml.trees.members import ALL_BRANCHES
@@ -42,6 +42,10 @@ class RuleReasons:
     def __init__(self, model: TreeModel, most: int) -> None:
         self.model, self.most, self.paths, self.names = model, most, Paths(model), feature_names(model.schema)
         self._texts: dict[int, str] = {}
+        self._tests: dict[tuple[int, int], tuple[Condition, str]] = {}
+
+    def __reduce__(self) -> Any:
+        return RuleReasons, (self.model, self.most)
 
     def __call__(self, block: Block, scores: Scores) -> Columns:
         tree, nodes = self.model.tree, self.model.stops(block)
@@ -63,11 +67,17 @@ class RuleReasons:
         if ending not in self._texts:
             shared, node = divmod(ending, len(self.model.tree))
             path = (self.paths.shared_at if shared else self.paths.stopping_at)(node) or {}
-            tests = [own.spell(self.names[column], LONG_LIST) for column, own in path.items()]
+            tests = [self._test(column, own) for column, own in path.items()]
             if len(tests) > 1:
                 tests = [f"({test})" if test.endswith(" or missing") else test for test in tests]
             self._texts[ending] = " and ".join(tests) or "all rows"
         return self._texts[ending]
+
+    def _test(self, column: int, condition: Condition) -> str:
+        """Most of a path's conditions are its parent's. Holding each keeps its id from being used again."""
+        if (key := (column, id(condition))) not in self._tests:
+            self._tests[key] = condition, condition.spell(self.names[column], LONG_LIST)
+        return self._tests[key][1]
 
     def _shares(self, block: Block, nodes: NDArray[np.int32]) -> tuple[NDArray[np.bool_], Any]:
         """Which rows are shared, and for those the rules that have the largest shares."""
