@@ -185,10 +185,12 @@ def compared(run, name, learners):
     for learner in learners:
         some = slice(case.asked_of_knn if learner == "knn" else None)
         data, peer = (learner, X, y, tests[some]), learner if learner in LEARNERS[3:] else "tree"
+        warming = learner, X[:WARMING_ROWS], y[:WARMING_ROWS]
+        if not run.smoke:  # Compiled code is loaded, and fresh memory touched, off the clock.
+            fitted(partial(our_model, learner, 2), *warming).predict(tests[some])
+            fitted(partial(their_model, peer, 1, *needs), *warming).predict(tests[some])
         if peer not in peers:
             peers[peer] = rounds(run, case, partial(their_model, peer, case.depth, *needs), pickled, unpickled, *data)
-        if not run.smoke:  # Compiled code is loaded off the clock.
-            our_model(learner, 2).fit(X[:WARMING_ROWS], y[:WARMING_ROWS]).predict(tests[some])
         ours, found = rounds(run, case, partial(our_model, learner, case.depth), Classifier.save, tm.load, *data)
         theirs, expected = peers[peer]
         # The models differ by design. Ours must beat guessing by a fair part of what theirs does.
