@@ -144,10 +144,16 @@ def write_arff(frame, path):
     )
 
 
+def with_codes(read, path):
+    """A learner needs text as codes, which tallyml gives and pandas leaves to its user."""
+    frame = read(path)
+    return frame, [frame[name].factorize() for name, dtype in frame.dtypes.items() if dtype == "str"]
+
+
 FORMATS = {
-    "csv": (pl.DataFrame.write_csv, pd.read_csv),
-    "jsonl": (pl.DataFrame.write_ndjson, partial(pd.read_json, lines=True)),
-    "json": (pl.DataFrame.write_json, pd.read_json),
+    "csv": (pl.DataFrame.write_csv, partial(with_codes, pd.read_csv)),
+    "jsonl": (pl.DataFrame.write_ndjson, partial(with_codes, partial(pd.read_json, lines=True))),
+    "json": (pl.DataFrame.write_json, partial(with_codes, pd.read_json)),
     "arff": (write_arff, partial(liac, sparse=False)),
 }
 

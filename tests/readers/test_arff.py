@@ -4,6 +4,7 @@ import pytest
 
 from tallyml.base.errors import TallyError
 from tallyml.data.readers import read_table
+from tallyml.data.readers.arff_header import unquoted
 from tests.readers.helpers import batches_of, day, read
 
 HEADER = "@relation r\n@attribute size {small,big}\n@attribute n numeric\n@data\n"
@@ -206,3 +207,32 @@ def test_the_first_row_tells_what_separates_cells(file, rows):
 def test_escapes(file):
     text = "@relation r\n@attribute a string\n@data\n" + r"'\\n\\\t\%\u00e9\u005cn\user \ud83d\ude00\ud83d'"
     assert read(file(text, "a.arff")) == {"a": ["\\n\\\t%é\\nuser \N{GRINNING FACE}\N{REPLACEMENT CHARACTER}"]}
+
+
+def test_strings_in_bulk_are_read_as_one_by_one(file):
+    draw = random.Random(0)
+    pieces = [*"an ,%é?", *(f"\\{code}" for code in [*"nrt'\"\\%é a", "u00e9"])]
+    cells = ["{0}{1}{0}".format(draw.choice("'\""), "".join(draw.choices(pieces, k=size % 5))) for size in range(2000)]
+    text = "@relation r\n@attribute a string\n@data\n" + "\n".join([*cells, r"C:\new", "?"])
+    assert read(file(text, "a.arff")) == {"a": [*map(unquoted, cells), r"C:\new", None]}
+
+
+def test_a_percent_sign_never_cuts_a_string_short(file):
+    text = "@relation r\n@attribute a string\n@data\na %note\n'b%'%note\n"
+    assert read(file(text, "a.arff")) == {"a": ["a", "b%"]}
+    with pytest.raises(TallyError, match="line 6, column 'a': % starts a comment"):
+        read(file(text + "my%20page\n", "a.arff"))
+
+
+def test_a_number_has_two_quote_marks_or_none(file):
+    assert read(file(HEADER + "big,'5'\n", "a.arff"))["n"] == [5]
+    with pytest.raises(TallyError, match="line 5, column 'n'"):
+        read(file(HEADER + "big,5'\n", "a.arff"))
+
+
+@pytest.mark.parametrize(
+    ("values", "missing", "column"), [("small,big", "small", "size"), ("small,big", 0, "n"), ("", (), "size")]
+)
+def test_a_cell_that_is_left_out_cannot_stand_for_a_gap(file, values, missing, column):
+    with pytest.raises(TallyError, match=f"line 6 leaves out column '{column}'"):
+        read(file(HEADER.replace("small,big", values) + "{0 ?,1 2}\n{}\n", "a.arff"), missing=missing)

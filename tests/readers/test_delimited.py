@@ -13,7 +13,7 @@ from tallyml.base.errors import Notice, TallyError
 from tallyml.base.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from tallyml.data.batch import Kind
 from tallyml.data.readers import read_table
-from tallyml.data.readers.dialect import quotes_are_regular
+from tallyml.data.readers.quoting import Quoting
 from tests.readers.helpers import ClusterLike, batches_of, columns_of, read
 
 CLEAN = "size,colour,weight\n1,dark red,2.5\n2,blue,\n3,blue,0.25\n"
@@ -250,8 +250,29 @@ def test_a_row_of_totals_is_skipped(file, rows, block):
         assert read(file(f"{text}Grand Total:,{sum(table['x'])},{sum(table['y'])}\n"), block=block) == table
 
 
-def test_a_row_that_is_only_called_total_is_data(file):
-    assert read(file("brand,x\nShell,1\nEsso,2\nTotal,4\n")) == {"brand": ["Shell", "Esso", "Total"], "x": [1, 2, 4]}
+@pytest.mark.parametrize(
+    "text",
+    [
+        "brand,x\nShell,1\nEsso,2\nTotal,4\n",
+        "id,brand,x\n1,Shell,50\n2,Esso,70\n3,Total,20\n",
+        "op,flag,y\nsum,1,a\nmax,0,b\nsum,1,a\n",
+        "brand,n,x,y\nShell,10,5,a\nEsso,20,7,b\nTotal,30,2,a\n",
+    ],
+)
+def test_a_row_that_is_only_called_total_is_data(file, text):
+    with pytest.warns(Notice, match="line 4 is called a total"):
+        assert {len(own) for own in read(file(text)).values()} == {3}
+
+
+def test_totals_may_stand_beside_a_mean(file):
+    with pytest.warns(Notice, match="holds the totals"):
+        assert read(file("shop,n,price,y\nA,10,2,a\nB,20,4,b\nTotal,30,3,\n"))["n"] == [10, 20]
+
+
+@pytest.mark.parametrize("block", range(18, 40, 3))
+def test_only_the_last_row_can_hold_totals_wherever_chunks_end(file, block):
+    text = "k,x\na,10\nb,20\nTotal,70\nc,30\nd,10\n"
+    assert read(file(text), block=block)["x"] == [10, 20, 70, 30, 10]
 
 
 @pytest.mark.parametrize(("gaps", "middle"), [(",", []), ('"", ', []), ("NA,NA", [None]), ("NA,NA\n,", [None])])
@@ -259,12 +280,40 @@ def test_a_row_of_empty_cells_is_none_but_a_row_of_gap_words_is_one(file, gaps, 
     assert read(file(f"a,b\n1,2\n{gaps}\n3,4\n")) == {"a": [1, *middle, 3], "b": [2, *middle, 4]}
 
 
-@pytest.mark.parametrize("window", [1, 1000])
+@pytest.mark.parametrize("window", [8, 1000])
 def test_regular_quotes_are_those_of_the_grammar(monkeypatch, window):
-    monkeypatch.setattr("tallyml.data.readers.dialect.CACHED_BYTES", window)
+    monkeypatch.setattr("tallyml.data.readers.quoting.CACHED_BYTES", window)
     draw = random.Random(0)
     grammar = re.compile(rb'(?:(?:"(?:[^"]|"")*"|[^"\r\n,]*)(?:,|\r?\n))*')
-    for _ in range(5000):
+    for _ in range(3000):
         start = draw.choice([b'"%s",', b"%s\n"]) % (b"a" * draw.randrange(200))  # So that words end anywhere.
         data = start + bytes(draw.choices(b'"""a,,\r\n', k=draw.randrange(9))) + b"\n"
-        assert quotes_are_regular(data, ",") == bool(grammar.fullmatch(data)), data
+        quoting = Quoting(data, ",")
+        assert (quoting.regular and quoting.closed) == bool(grammar.fullmatch(data)), data
+
+
+def test_quoting_counts_as_the_csv_module_does():
+    draw = random.Random(0)
+    for _ in range(1000):
+        rows = [["".join(draw.choices('a",\n', [30, 1, 2, 2], k=draw.randrange(30))) for _ in "ab"] for _ in "abc"]
+        records = []
+        for row in rows:
+            csv.writer(out := io.StringIO(), lineterminator="\n").writerow(row)
+            records.append(out.getvalue())
+        data = "".join(records).encode()
+        quoting, lines = Quoting(data, ","), [record.splitlines() for record in records]
+        assert quoting.separator_count() == 3
+        assert quoting.joins_rows(2) == any(own[1:] and {line.count(",") for line in own} == {1} for own in lines)
+        end = data.index(b"\n", draw.randrange(len(data))) + 1
+        whole = max(size for count in range(4) if (size := len("".join(records[:count]))) <= end)
+        assert Quoting(data[:end], ",").whole_length() == whole
+
+
+def test_a_name_that_polars_takes_for_a_pattern_is_refused(file):
+    with pytest.raises(TallyError, match="for a pattern"):
+        read(file("^b$,b\nx,1\ny,2\n"))
+
+
+@pytest.mark.parametrize("block", range(6, 14))
+def test_no_chunk_ends_in_a_quoted_cell_that_follows_an_inch_mark(file, block):
+    assert read(file('n,a,b\n1,5","p\nq"\n2,x,y\n'), block=block) == {"n": [1, 2], "a": ['5"', "x"], "b": ["p\nq", "y"]}

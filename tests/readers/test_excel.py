@@ -1,6 +1,7 @@
 import datetime
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import xlsxwriter
@@ -113,6 +114,11 @@ def test_a_stray_cell_far_away_is_refused_but_a_far_format_is_not(tmp_path):
     assert read(tmp_path / "format.xlsx") == {"a": [1, 2]}
     with pytest.raises(TallyError, match="column XFD and row 1,048,576, past the limit"):
         read(tmp_path / "stray.xlsx")
+    with zipfile.ZipFile(tmp_path / "stray.xlsx") as book, zipfile.ZipFile(tmp_path / "unstated.xlsx", "w") as copy:
+        for name in book.namelist():
+            copy.writestr(name, book.read(name).replace(b"A1:XFD1048576", b"A1:A1"))
+    with pytest.raises(TallyError, match="past the limit"):
+        read(tmp_path / "unstated.xlsx")
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):

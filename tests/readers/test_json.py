@@ -76,3 +76,11 @@ def test_an_array_is_read_in_chunks_whatever_its_strings_hold(file):
 def test_a_wrong_array_is_named(file, end, message):
     with pytest.raises(TallyError, match=message):
         read(file("[" + '{\n"a": 1\n},\n' * 200 + end, "a.json"), block=700)
+
+
+@pytest.mark.parametrize("scan", [20, 2**20])
+def test_true_among_numbers_is_a_word_wherever_it_stands(file, monkeypatch, scan):
+    monkeypatch.setattr("tallyml.data.readers.json_rows.SCAN_BYTES", scan)
+    path = file('{"a": 2, "b": 1}\n' * 200 + '{"a": true, "b": 2}\n', "a.jsonl")
+    with pytest.raises(TallyError, match="line 201, column 'a': among 200 numbers stands other text: 'true'"):
+        read(path)

@@ -198,3 +198,9 @@ def test_iso_moments_are_kept_to_the_microsecond(file):
     assert read(file("at\n" + "\n".join(texts)))["at"] == [*expected, day(900, 1, 31, 1, 2, 3)]
     impossible = ["2023-02-29", "2024-13-01", "2024-01-31 24:00:00", "2024-01-31 10:61:00"]
     assert read(file("at\n" + "\n".join(impossible)))["at"] == impossible
+
+
+def test_many_columns_of_mostly_numbers_share_a_notice(file):
+    with pytest.warns(Notice, match="Columns 'a', 'b', 'c' are mostly numbers.* hold 'x', 'y'") as told:
+        read(file("a,b,c\n1,2,3\n4,5,6\nx,y,9\n1,1,x\n"))
+    assert len(told) == 1

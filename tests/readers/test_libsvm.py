@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tallyml.base.errors import TallyError
+from tallyml.base.errors import Notice, TallyError
 from tallyml.data.readers import read_table
 from tests.readers.helpers import batches_of, columns_of, read
 
@@ -54,3 +54,8 @@ def test_generated_tables_round_trip(file, seed):
     ]
     found = read(file("\n".join(lines), "a.libsvm"), block=1500)
     assert list(found.values()) == list(map(list, zip(*rows, strict=True)))
+
+
+def test_a_zero_is_the_same_written_or_left_out(file):
+    with pytest.warns(Notice, match="applies only to its labels"):
+        assert read(file("1 1:0\n0\n", "a.svm"), missing=0) == {"class": [1, None], "f1": [0, 0]}

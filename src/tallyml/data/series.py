@@ -45,7 +45,7 @@ def cells_of(series: pl.Series, shrink: bool = False) -> Cells:
     if dtype == pl.Null:
         return Numbers(np.full(len(series), np.nan, np.float32))
     if dtype.is_float():
-        values = series.cast(pl.Float64 if dtype == pl.Float64 else pl.Float32).to_numpy()
+        values = (series if dtype == pl.Float64 else series.cast(pl.Float32)).to_numpy()
         return Numbers(values.copy() if shrink else values)  # A parser's buffer may be twice the size of its values.
     if dtype.is_integer():
         return _whole_numbers(series, shrink)

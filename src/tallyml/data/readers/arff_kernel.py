@@ -23,7 +23,7 @@ COMMA, PERCENT, OPEN, CLOSE, SINGLE, DOUBLE, BACKSLASH, QUESTION, SMALL_A = b",%
 # A column's type is one of these, or else the number of its list of nominal values.
 NUMERIC, OTHER = -1, -2
 # Faults.
-WRONG_COUNT, WRONG_QUOTES, WRONG_INDEX, UNCLOSED, GOES_ON = range(1, 6)
+WRONG_COUNT, WRONG_QUOTES, WRONG_INDEX, UNCLOSED, GOES_ON, BARE_PERCENT = range(1, 7)
 
 
 class Columns(Struct):
@@ -212,6 +212,10 @@ def _dense_row(scan: Scan, columns: Columns, at: int) -> int:
         at = _cell(scan, columns, column, at, as_bool(False))
         if at < 0:
             return _fault(scan, WRONG_QUOTES, column)
+        # A string has no list of values to show that it was cut short.
+        if data[at] == PERCENT and column < columns.width and columns.types[column] == OTHER:  # noqa: SIM102
+            if data[at - 1] != SINGLE and data[at - 1] != DOUBLE:
+                return _fault(scan, BARE_PERCENT, column)
         column += 1
         at = after_blanks(data, at)
         comma = data[at] == COMMA

@@ -13,13 +13,20 @@ from numpy.typing import NDArray
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.batch import GAP, Cells, Dates, Kind, Labels
 from tallyml.data.readers import arff_kernel
-from tallyml.data.readers.arff_header import Attribute, unquoted
+from tallyml.data.readers.arff_header import ESCAPES, Attribute, unquoted
 from tallyml.data.readers.arff_kernel import NUMERIC, OTHER
 from tallyml.data.readers.chunks import Chunk
 from tallyml.data.readers.entries import Entries
 from tallyml.data.readers.options import Options
-from tallyml.data.readers.spellings import dates_by_format, gap_words
+from tallyml.data.readers.spellings import TEXT, dates_by_format, gap_words
 from tallyml.data.series import labels_of
+
+# What `unquoted` does, in bulk, for all but the rare cells. The kernel has seen that the quotes pair up.
+_SIMPLE = "nrt'\"\\%"
+_UNESCAPED = TEXT.str.replace_many({f"\\{code}": ESCAPES.get(code, code) for code in _SIMPLE})
+_QUOTED = TEXT.str.starts_with("'") | TEXT.str.starts_with('"')
+_UNQUOTED = pl.when(_QUOTED).then(_UNESCAPED.str.slice(1).str.head(-1)).when((TEXT != "?") & (TEXT != "")).then(TEXT)
+_RARE = (_QUOTED & TEXT.str.contains(r"""\\[^nrt'"\\%]""")).alias("rare")
 
 
 class RowParser:
@@ -37,6 +44,10 @@ class RowParser:
         self.lists = [list(values) for values in numbers]
         gaps = dict.fromkeys(options.missing, np.nan)
         self.positions = [{value: float(at) for at, value in enumerate(values)} | gaps for values in self.lists]
+        zero = bool(options.missing) and 0.0 in options.missing_numbers
+        unfit = [not values or values[0] in gaps for values in self.lists]
+        self._needed = [at for at, own in enumerate(types) if (unfit[own] if own >= 0 else zero and own == NUMERIC)]
+        """The columns in which a cell that is left out would not be read as one that is written."""
         self._columns = arff_kernel.columns_of(types, self.positions, spaced)
         self._marks = ", \t\r\v\f" if spaced else ","
 
@@ -50,6 +61,7 @@ class RowParser:
         if entries.fault:
             late.refuse_row()
         entries.check_distinct()
+        self._check_left_out(entries)
         others = late.read()
         if len(wrong := np.flatnonzero(~((entries.heads >= 0) & np.isfinite(entries.heads)))):
             raise TallyError(f"{entries.where(wrong[0])}: a row's weight must be a number, and not negative.")
@@ -57,6 +69,19 @@ class RowParser:
             marked = np.isin(entries.values, self.options.missing_numbers.to_numpy())
             entries.values[marked & (self.types[entries.columns] == NUMERIC)] = np.nan
         return entries, others
+
+    def _check_left_out(self, entries: Entries) -> None:
+        if not self._needed:
+            return
+        counts = np.bincount(entries.columns, minlength=len(self.names))
+        for column in (column for column in self._needed if counts[column] < entries.rows):
+            row = np.setdiff1d(np.arange(entries.rows), entries.row_of(np.flatnonzero(entries.columns == column)))[0]
+            values = self.attributes[column].values
+            meaning = f"{values[0] if values else 0!r}, which --missing names as a gap"
+            raise TallyError(
+                f"{entries.where(row)} leaves out column {self.names[column]!r}. In a sparse row that stands for "
+                f"{'the first value, but none is declared' if values == () else meaning}. Write ? for a gap."
+            )
 
 
 class _LateCells:
@@ -73,6 +98,8 @@ class _LateCells:
                 fault = f" has {at:,} values, but {len(names):,} attributes are declared"
             case arff_kernel.WRONG_QUOTES:
                 fault = (f", column {names[at]!r}" if at < len(names) else "") + ": the quotes do not pair up"
+            case arff_kernel.BARE_PERCENT:
+                fault = f", column {names[at]!r}: % starts a comment. Put the value in quotes, or a space before the %"
             case arff_kernel.WRONG_INDEX:
                 held = entries.text_at(at, ",}")
                 fault = f" holds {held!r} where an index from 0 to {len(names) - 1} and a value must stand"
@@ -93,7 +120,9 @@ class _LateCells:
             return {}
         late, cells = entries.late, entries.late_cells()
         if len(weights := np.flatnonzero(late < 0)):
-            entries.heads[~late[weights]] = cells.gather(weights).cast(pl.Float64, strict=False).to_numpy()
+            entries.heads[~late[weights]] = (
+                cells.gather(weights).str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
+            )
             late, cells = late[late >= 0], cells.filter(late >= 0)
         columns = entries.columns[late]
         if len(numbers := np.flatnonzero(types[columns] == NUMERIC)):
@@ -107,7 +136,7 @@ class _LateCells:
     def _numbers(self, late: NDArray[Any], cells: pl.Series) -> NDArray[np.float64]:
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.has_nulls():
-            cells = cells.str.strip_chars("'\"")
+            cells = cells.str.replace(r"""^'(.*)'$|^"(.*)"$""", "$1$2").str.strip_chars()
             numbers = cells.cast(pl.Float64, strict=False)
             unread = numbers.is_null().arg_true()
             words = cells.gather(unread)
@@ -117,44 +146,42 @@ class _LateCells:
                 self._refuse(late[wrong[0]], fault)
         return numbers.to_numpy()
 
-    def _meant(self, late: NDArray[Any], cells: pl.Series) -> tuple[NDArray[Any], list[str | None]]:
-        """The cells as codes, and the text that each code stands for; None for a gap."""
-        labels = labels_of(cells)
-        texts: list[str | None] = []
-        for code, cell in enumerate(labels.listed()):
-            try:
-                text = unquoted(cell)
-            except ValueError as error:
-                self._refuse(late[(labels.codes == code).argmax()], str(error))
-            texts.append(None if cell in ("?", "") or text in self.parser.options.missing else text)
-        return labels.codes, texts
+    def _meant(self, cells: pl.Series) -> Labels:
+        """The text that the cells stand for."""
+        texts, rare = cells.to_frame("text").select(_UNQUOTED, _RARE)
+        if rare.any():
+            texts = texts.scatter(rare.arg_true(), list(map(unquoted, cells.filter(rare))))
+        if missing := self.parser.options.missing:
+            texts = texts.set(texts.is_in(missing).fill_null(False), None)
+        return labels_of(texts)
 
     def _positions(self, column: int, late: NDArray[Any], cells: pl.Series) -> NDArray[np.float64]:
-        codes, texts = self._meant(late, cells)
-        number = self.parser.types[column]
-        known = self.parser.positions[number]
-        for code, text in enumerate(texts):
-            if text is not None and text not in known:
-                fault = f"{text[:60]!r} is not among the declared values {listed(self.parser.lists[number])}"
-                self._refuse(late[(codes == code).argmax()], f"{fault}. Declare it, or name it with --missing")
-        return np.array([np.nan if text is None else known[text] for text in texts]).take(codes)
+        meant, number = self._meant(cells), self.parser.types[column]
+        texts, known = meant.listed(), self.parser.positions[number]
+        if strangers := [code for code, text in enumerate(texts) if text not in known]:
+            first = np.isin(meant.codes, strangers).argmax()
+            text, declared = texts[meant.codes[first]][:60], listed(self.parser.lists[number])
+            fault = f"{text!r} is not among the declared values {declared}. Declare it, or name it with --missing"
+            self._refuse(late[first], fault)
+        return np.array([*map(known.get, texts), np.nan]).take(meant.codes)
 
     def _other(self, column: int, late: NDArray[Any], cells: pl.Series) -> Cells:
-        codes, meant = self._meant(late, cells)
-        texts, rows = pl.Series(meant, dtype=pl.String), self.entries.row_of(late)
+        meant, rows = self._meant(cells), self.entries.row_of(late)
         self.entries.values[late] = 0
         pattern = self.parser.attributes[column].date_format
         if not pattern:
-            merged = labels_of(texts)
             # A string that a sparse row leaves out has no value.
-            labels = Labels(np.full(self.entries.rows, -1, merged.codes.dtype), merged.values)
-            labels.codes[rows] = merged.codes[codes]
+            labels = Labels(np.full(self.entries.rows, -1, meant.codes.dtype), meant.values)
+            labels.codes[rows] = meant.codes
             return labels
+        codes, texts = meant.codes, meant.values.extend_constant(None, 1)
         if "%#z" in pattern:
             texts = texts.str.replace("(?:UTC|GMT)([-+])", "$1").str.replace("UTC|GMT", "+0000")
         ticks = dates_by_format(texts, pattern)
         if (wrong := np.flatnonzero((ticks.is_null() & texts.is_not_null()).to_numpy()[codes])).size:
-            self._refuse(late[wrong[0]], f"{meant[codes[wrong[0]]]!r} is not a date as the attribute declares it")
+            self._refuse(
+                late[wrong[0]], f"{meant.values[int(codes[wrong[0]])]!r} is not a date as the attribute declares it"
+            )
         dates = Dates(np.zeros(self.entries.rows, np.int64))
         dates.values[rows] = ticks.fill_null(GAP).to_numpy()[codes]
         return dates

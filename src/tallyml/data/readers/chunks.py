@@ -20,17 +20,15 @@ import numpy as np
 from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_LINE_BYTES
 from tallyml.data.readers.files import File
+from tallyml.data.readers.quoting import CACHED_BYTES, Quoting
 from tallyml.engines.base import Blocks, Engine
 
 HEAD_BYTES = 2**18
 WINDOW_BYTES = 2**18
 LINE_ENDS_JUDGED = 2**14
 """The bytes on each side of the first carriage return that tell whether it ends lines."""
-CACHED_BYTES = 2**17
-"""Masks over so many bytes stay in the processor's cache, and need no fresh pages."""
 BLOCKS_A_SPAN = 4
 QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
-NOT_QUOTE_OR_NEWLINE = bytes(set(range(256)) - set(b'"\n'))
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class TextFile:
         for chunk in self.chunks(start, HEAD_BYTES):
             taken.append(chunk)
             size += len(chunk.data)
-            lines -= chunk.data.count(b"\n")
+            lines -= count_of(chunk.data, "\n")
             if (lines <= 0 and size > HEAD_BYTES // 2) or size > MAX_LINE_BYTES:
                 break
         return Chunk(self, taken[0].start if taken else start, b"".join(chunk.data for chunk in taken))
@@ -156,8 +154,8 @@ def _reach(pattern: bytes, data: bytes) -> int:
 
 def _whole_records(data: bytes, separator: bytes) -> int:
     """The length of the records in `data` that are not cut short inside a quoted cell."""
-    if b'"' not in data.translate(None, NOT_QUOTE_OR_NEWLINE).replace(b'""', b""):
-        return len(data)
+    if (quoting := Quoting(data, separator.decode())).regular:
+        return quoting.whole_length()
     # A quote opens a cell only at the cell's start. Elsewhere, as in `5" disk`, it is text.
     mark = re.escape(separator)
     cell = rb' *+(?:%s|(?!"))[^\n%s]*+' % (QUOTED, mark)

@@ -10,7 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError, listed
 from tallyml.data.readers.chunks import Chunk, TextFile, count_of
@@ -19,13 +21,13 @@ from tallyml.data.readers.dialect import (
     first_records,
     joins_rows,
     quote_fault,
-    quotes_are_regular,
     quotes_are_text,
     records_of,
     sniff_separator,
 )
 from tallyml.data.readers.layout import extra_cell_advice, find_layout
 from tallyml.data.readers.options import Options
+from tallyml.data.readers.quoting import Quoting
 from tallyml.data.readers.sheets import Hint, TextSheet
 
 # A name above numbers that may have a decimal comma.
@@ -110,10 +112,11 @@ class Delimited(TextSheet):
             if not self.source.plain or chunk.start + len(chunk.data) < self.file.size:
                 self._tell_of_blank_lines()
             chunk = replace(chunk, data=chunk.data.rstrip(b"\r\n") + b"\n")
-        if self._looks_regular(chunk.data):
+        quoting = Quoting(chunk.data, self.separator) if self.quoted and b'"' in chunk.data else None
+        if self._looks_regular(chunk.data) and (quoting is None or self._quotes_serve(quoting)):
             with suppress(pl.exceptions.PolarsError):
                 frame = self._parse(chunk.data, hints, self.quoted, self.trailing)
-                if (rows := self._rows(frame, chunk.data, hints)) is not None:
+                if (rows := self._rows(frame, chunk.data, quoting, hints)) is not None:
                     return rows.drop("") if self.trailing else rows
         return self._parse(self._tidied(chunk), hints, True, False)
 
@@ -125,9 +128,16 @@ class Delimited(TextSheet):
             data[:1] == b" " or any(run in data for run in (b"  ", b"\n ", b" \r", b" \n", b"\t"))
         ):
             return False
-        if b"\r" in data and len(self.names) == 1 and data.count(b"\r") != data.count(b"\r\n"):
+        return not (len(self.names) == 1 and b"\r" in data and data.count(b"\r") != data.count(b"\r\n"))
+
+    def _quotes_serve(self, quoting: Quoting) -> bool:
+        """False also where stray quote marks may have joined rows, and that has yet to be said."""
+        if not (quoting.regular and quoting.closed):
             return False
-        return not self.quoted or b'"' not in data or quotes_are_regular(data, self.separator)
+        width = len(self.names) + self.trailing
+        if self.separator == "\t":
+            return not quoting.breaks_lines()
+        return "quotes" in self.told or width == 1 or not quoting.joins_rows(width)
 
     def _parse(self, data: bytes, hints: Mapping[str, Hint], quoted: bool, trailing: bool) -> pl.DataFrame:
         names = self.names + [""] * trailing
@@ -161,44 +171,22 @@ class Delimited(TextSheet):
             {column.name: hints[column.name] for column in frame if column.name in hints and not column.has_nulls()}
         )
 
-    def _rows(self, frame: pl.DataFrame, data: bytes, hints: Mapping[str, Hint]) -> pl.DataFrame | None:
+    def _rows(
+        self, frame: pl.DataFrame, data: bytes, quoting: Quoting | None, hints: Mapping[str, Hint]
+    ) -> pl.DataFrame | None:
         """The rows of the frame, if each line gave a full one. Polars pads short rows and blank lines with nulls."""
-        if b'"' in data and frame.height != count_of(data, "\n") and self._may_join_rows(frame):
+        if self.trailing and frame.to_series(-1).null_count() < frame.height:
             return None
-        last = frame.to_series(-1)
-        if self.trailing and last.null_count() < frame.height:
+        separators = quoting.separator_count() if quoting else count_of(data, self.separator)
+        if separators != frame.height * (frame.width - 1):
             return None
-        if not (blank := _blank(last)).any():
+        if not len(blank := _blank_rows(frame)):
             return frame
-        extra = count_of(data, self.separator) - frame.height * (frame.width - 1)
-        if self.quoted and b'"' in data:
-            texts = (column for column in frame if column.dtype == pl.String)
-            extra -= sum(int(column.str.count_matches(self.separator, literal=True).sum()) for column in texts)
-        if extra:
-            return None
-        for column in frame:
-            if not (blank := blank & _blank(column)).any():
-                return frame
         if any(hint.gap for hint in hints.values()):
             # A row of words for gaps is null too, but it is a row.
             empty_line = rb'\n[ \t\r"%s]*+\n' % re.escape(self.separator.encode())
             return None if re.search(empty_line, b"\n" + data) else frame
-        return frame if self.empty else frame.filter(~blank)
-
-    def _may_join_rows(self, frame: pl.DataFrame) -> bool:
-        """Whether a cell has a line break, and the separators of a whole row, as one between stray quotes does."""
-        if self.separator == "\t":
-            return True
-        if "quotes" in self.told or frame.width == 1:
-            return False
-        broken = (own.filter(own.str.contains("\n", literal=True)) for own in frame if own.dtype == pl.String)
-        return any(
-            (
-                own.str.count_matches(self.separator, literal=True)
-                == own.str.count_matches("\n", literal=True) * (frame.width - 1)
-            ).any()
-            for own in broken
-        )
+        return frame if self.empty else frame.filter(pl.repeat(True, frame.height, eager=True).scatter(blank, False))
 
     def _tell_of_joined_rows(self, chunk: Chunk, line: int) -> None:
         self.tell_once(
@@ -236,5 +224,16 @@ class Delimited(TextSheet):
         return out.getvalue().encode()
 
 
-def _blank(column: pl.Series) -> pl.Series:
-    return ~column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_null()
+def _blank_rows(frame: pl.DataFrame) -> NDArray[Any]:
+    rows = np.arange(frame.height)
+    # Numbers go first: they are the quicker to judge, and leave few rows.
+    for at in np.argsort([dtype == pl.String for dtype in frame.dtypes], kind="stable").tolist():
+        column = frame.to_series(at)
+        if column.dtype == pl.String:
+            own = column if len(rows) == len(column) else column.gather(rows)
+            rows = rows[own.str.strip_chars_start().eq("").fill_null(True).to_numpy()]
+        else:
+            rows = rows[column.is_null().to_numpy()[rows]] if column.has_nulls() else rows[:0]
+        if not len(rows):
+            break
+    return rows

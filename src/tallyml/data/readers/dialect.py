@@ -11,12 +11,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_LINE_BYTES
-from tallyml.data.readers.chunks import CACHED_BYTES, Chunk
+from tallyml.data.readers.chunks import Chunk
 from tallyml.data.readers.layout import ROWS_JUDGED
 
 # Where two fit equally, the earlier wins: commas also stand in numbers and text.
@@ -113,41 +110,6 @@ def quotes_are_text(text: str) -> bool:
         return any(joins_rows(record, lines) for record in _split(text, "\t", True))
     except QuoteError as error:
         return not error.unclosed or len({line.count("\t") for line in lines[error.line :] if line}) == 1
-
-
-def quotes_are_regular(data: bytes, separator: str) -> bool:
-    """Whether, in whole lines, quote marks only enclose whole cells, and no bare carriage return is outside them."""
-    start, open_quote = 0, False
-    while start < len(data):
-        end = data.find(b"\n", start + CACHED_BYTES) + 1 or len(data)
-        text = np.frombuffer(data, np.uint8)[start:end]
-        quotes, ends, returns = text == ord('"'), text == ord("\n"), text == ord("\r")
-        # Bytes that may only stand within quotes. A doubled quote mark closes and opens again.
-        inner = np.zeros(len(text), bool)
-        inner[1:] = quotes[:-1]
-        inner[:-1] |= quotes[1:]
-        inner &= (text != ord(separator)) & ~(quotes | ends | returns)
-        inner[:-1] |= returns[:-1] & ~ends[1:]
-        odd = _odd_so_far(_words(quotes))
-        within = ~odd if open_quote else odd
-        if (_words(inner) & ~within).any():
-            return False
-        start, open_quote = end, bool(within[-1] >> 63)
-    return not open_quote
-
-
-def _words(marks: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    """64 to a word, from the lowest bit on."""
-    packed = np.packbits(marks, bitorder="little")
-    return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
-
-
-def _odd_so_far(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Each bit becomes the parity of the bits up to it."""
-    for shift in (1, 2, 4, 8, 16, 32):
-        words ^= words << shift
-    words[1:] ^= -np.bitwise_xor.accumulate(words[:-1] >> 63)
-    return words
 
 
 def records_of(

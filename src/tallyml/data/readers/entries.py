@@ -192,7 +192,7 @@ class Entries:
         except UnicodeDecodeError as error:
             row = self.row_of(self.late[data.count(b"\n", 0, error.start)])
             raise not_utf8(self.where(row)) from None
-        return pl.Series([text]).str.split("\n").explode().str.strip_chars()
+        return pl.Series([text]).str.split("\n").explode()
 
     def check_distinct(self) -> None:
         """Refuse a row that gives a column twice."""

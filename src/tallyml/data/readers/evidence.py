@@ -47,14 +47,17 @@ class Reading(NamedTuple):
     """`FIRST` or `SECOND`; None where the convention is open or makes no difference."""
 
 
-@dataclass
+Shown = dict[tuple[Kind, Fit], Examples]
+
+
+@dataclass(slots=True)
 class Evidence:
     """What some of a column's cells showed. It adds up in any order."""
 
     known: int = 0
     """The cells that are neither gaps nor words for one."""
     counts: Counter[tuple[Kind, Fit]] = field(default_factory=Counter)
-    examples: dict[tuple[Kind, Fit], Examples] = field(default_factory=dict)
+    examples: Shown = field(default_factory=dict)
     currencies: frozenset[str] = frozenset()
     percentages: int = 0
     padded: bool = False
@@ -67,21 +70,27 @@ class Evidence:
         return sum(count for (own, fit), count in self.counts.items() if own == kind and fit != Fit.NEITHER)
 
     def __add__(self, other: Evidence) -> Evidence:
-        examples = self.examples | other.examples
-        for key in self.examples.keys() & other.examples.keys():
-            early, late = sorted((self.examples[key], other.examples[key]))
-            more = [text for text in late.texts if text not in early.texts][: EXAMPLES - len(early.texts)]
-            examples[key] = Examples(early.spot, (*early.texts, *more)) if more else early
         return Evidence(
             self.known + other.known,
             self.counts + other.counts,
-            examples,
+            earliest(self.examples, other.examples),
             self.currencies | other.currencies,
             self.percentages + other.percentages,
             self.padded or other.padded,
             self.short_years or other.short_years,
             self.stored | other.stored,
         )
+
+
+def earliest(a: Shown, b: Shown) -> Shown:
+    if not (a and b):
+        return a or b
+    examples = a | b
+    for key in a.keys() & b.keys():
+        early, late = sorted((a[key], b[key]))
+        more = [text for text in late.texts if text not in early.texts][: EXAMPLES - len(early.texts)]
+        examples[key] = Examples(early.spot, (*early.texts, *more)) if more else early
+    return examples
 
 
 def added(a: dict[str, Evidence], b: dict[str, Evidence]) -> dict[str, Evidence]:

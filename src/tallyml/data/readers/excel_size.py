@@ -51,7 +51,8 @@ def _check_bytes(file: File, size: int) -> None:
 def _check_cells(file: File, sheet: IO[bytes]) -> None:
     text = sheet.read(2**12)
     # The size that a sheet states also covers cells that have only a format, so it can acquit but not convict.
-    if (stated := DIMENSION.search(text)) and _column_number(stated[1]) * int(stated[2]) <= MAX_SHEET_CELLS:
+    # Programs that write row by row may state A1:A1, as they do not know it yet.
+    if (stated := DIMENSION.search(text)) and 1 < _column_number(stated[1]) * int(stated[2]) <= MAX_SHEET_CELLS:
         return
     last_column, last_row = b"A", 1
     while text:

@@ -12,7 +12,7 @@ from tallyml.data.readers.columnar import read_columnar
 from tallyml.data.readers.delimited import Delimited
 from tallyml.data.readers.files import File
 from tallyml.data.readers.json_rows import read_json
-from tallyml.data.readers.names import matched_names, with_partitions
+from tallyml.data.readers.names import check_patterns, matched_names, with_partitions
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheet_table import SheetTable
 from tallyml.data.readers.sheets import Sheet
@@ -69,8 +69,6 @@ def open_table(files: list[File], options: Options) -> Table:
     for file in files[1:]:
         if (other := format_of(file, options)) != kind:
             raise TallyError(f"{files[0]} is {kind} but {file} is {other}. Name files of one format.")
-    if kind in ("parquet", "ipc"):
-        return read_columnar(files, kind == "parquet", options)
     # These two load Numba.
     if kind == "arff":
         from tallyml.data.readers.arff import read_arff
@@ -80,7 +78,10 @@ def open_table(files: list[File], options: Options) -> Table:
         from tallyml.data.readers.libsvm import read_libsvm
 
         return read_libsvm(files, options)
-    return _sheet_table(files, kind, options)
+    columnar = kind in ("parquet", "ipc")
+    table = read_columnar(files, kind == "parquet", options) if columnar else _sheet_table(files, kind, options)
+    check_patterns(files[0], table.names)
+    return table
 
 
 def _sheet(file: File, kind: str, options: Options) -> Sheet:

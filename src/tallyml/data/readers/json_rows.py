@@ -40,10 +40,17 @@ class Keys:
         self.file = file
         self.types: dict[str, set[type]] = defaultdict(set)
 
-    def add_schema(self, schema: pl.Schema) -> None:
+    def add_chunk(self, data: bytes) -> None:
+        schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
         for name, dtype in schema.items():
             self.types[name].add(str if dtype.is_integer() and dtype != pl.Int64 else dtype.to_python())
         check_width(self.file, len(self.types))
+        # Among numbers Polars takes true for 1, but only within a chunk.
+        numeric = {name: pl.Boolean for name, dtype in schema.items() if dtype.is_numeric()}
+        if numeric and (b"true" in data or b"false" in data):
+            for column in pl.read_ndjson(data, schema=numeric, ignore_errors=True):
+                if column.count():
+                    self.types[column.name].add(bool)
 
     def add_records(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -77,7 +84,7 @@ def read_json(source: TextFile) -> Sheet:
     rows = size = 0
     for chunk in source.chunks(0, SCAN_BYTES):
         try:
-            keys.add_schema(pl.scan_ndjson(chunk.data, infer_schema_length=None).collect_schema())
+            keys.add_chunk(chunk.data)
         except pl.exceptions.PolarsError:
             keys.add_records(_records(chunk))
         rows, size = rows + count_of(chunk.data, "\n"), size + len(chunk.data)
@@ -128,12 +135,12 @@ def _frame(records: list[Record], schema: Mapping[str, type[pl.DataType]]) -> pl
 
 def _with_marks(frame: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
     """Polars gives 1.234 and "1.234" as the same text. Read as floats, only the first has a value."""
-    decimals = pl.selectors.string().str.contains(r"^-?[0-9]+\.[0-9]").any()
-    unsure = [own.name for own in frame.select(decimals) if own.item()]
+    decimal = r"^-?[0-9]+\.[0-9]"
+    unsure = [own.name for own in frame if own.dtype == pl.String and own.str.contains(decimal).any()]
     if not unsure:
         return frame
     floats = pl.read_ndjson(chunk.data, schema=dict.fromkeys(unsure, pl.Float64), ignore_errors=True)
-    return frame.with_columns(marked(frame[own.name], own.is_not_null()) for own in floats)
+    return frame.with_columns(marked(frame.get_column(own.name), own.is_not_null()) for own in floats)
 
 
 @dataclass(kw_only=True)

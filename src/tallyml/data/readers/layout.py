@@ -50,7 +50,7 @@ class Grid:
     """The first rows, none of them blank, with what each cell looks like."""
 
     def __init__(self, rows: list[list[str]], options: Options) -> None:
-        self.rows = [[cell.strip() for cell in row] for row in rows]
+        self.rows = [list(map(str.strip, row)) for row in rows]
         self.filled = [len(row) - row.count("") for row in self.rows]
         self.width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
         self.judged = min(self.width, COLUMNS_JUDGED)
@@ -178,7 +178,7 @@ def find_layout(
             f"starts at {where(top + notes + 1)}. If those words mark gaps, name them with --missing.",
         )
     # A separator at the end of each line makes a last column with no name and no values.
-    ends = (max(index + 1 for index, cell in enumerate(row) if cell) for row in grid.rows[top:])
+    ends = (next((end for end in range(len(row), 0, -1) if row[end - 1]), 0) for row in grid.rows[top:])
     width = min(len(rows[top]), max(used, *ends))
     names = distinct_names(file, rows[top][:width]) if named else numbered_names(width)
     return Layout(names, bool(named), top + bool(named) + notes, grid.rows[top][:width] if named else [], noted)

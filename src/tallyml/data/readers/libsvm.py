@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tallyml.base.errors import TallyError
+from tallyml.base.errors import TallyError, notify
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.readers.chunks import Chunk, TextFile, read_chunks
@@ -59,6 +59,8 @@ class LibsvmTable(Table):
 
 def read_libsvm(files: list[File], options: Options) -> LibsvmTable:
     sources = [TextFile.of(file, options.encoding) for file in files]
+    if options.missing and 0.0 in options.missing_numbers:
+        notify(f"{files[0]} leaves its zeros out, so --missing 0 applies only to its labels.")
     ends = []
     for source in sources:
         for chunk in source.chunks(0, SCAN_BYTES):
@@ -110,7 +112,8 @@ def _batch(indices: range, keep: list[str], options: Options, piece: tuple[int, 
         raise TallyError(f"{chunk.source.file} changed while it was being read.")
     columns -= indices.start
     if options.missing:
-        entries.values[np.isin(entries.values, options.missing_numbers.to_numpy())] = np.nan
+        marks = options.missing_numbers.to_numpy()
+        entries.values[np.isin(entries.values, marks[marks != 0])] = np.nan
     matrix = entries.sparse(len(indices))
     labels = pl.Series(TARGET, entries.heads)
     whole = labels.cast(pl.Int64, strict=False)

@@ -16,6 +16,11 @@ def check_width(file: File, width: int, limit: int = MAX_COLUMNS) -> None:
         raise TallyError(f"{file} has {width:,} columns, past the limit of {limit:,}.")
 
 
+def check_patterns(file: File, names: Sequence[str]) -> None:
+    if odd := [name for name in names if name.startswith("^") and name.endswith("$")]:
+        raise TallyError(f"{file}: Polars, which reads it, takes a name such as {odd[0]!r} for a pattern. Rename it.")
+
+
 def plain_name(text: str) -> str:
     """Without what cannot be seen, as `spellings.cleaned` leaves a cell."""
     return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))

@@ -17,7 +17,7 @@ from tallyml.data.readers.files import File
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import HEAD_ROWS, Hint, Sheet, as_shown, as_text
 from tallyml.data.readers.survey import Survey
-from tallyml.data.readers.totals import Sums, ends_in_total, sums_of
+from tallyml.data.readers.totals import LastRows, ends_in_total, last_row
 from tallyml.data.readers.verdicts import check, choose_readings
 from tallyml.data.series import cells_of
 
@@ -38,7 +38,7 @@ class Piece(NamedTuple):
 class Parsed(NamedTuple):
     batch: Batch
     findings: Findings
-    sums: Sums
+    last: LastRows
 
     @property
     def nbytes(self) -> int:
@@ -64,6 +64,7 @@ def first_look(
         for dtype in (pl.Int64, pl.Float64)
     )
     worded = survey.gaps & (bare != "").fill_null(False).to_numpy()
+    with_words = worded[survey.cells].any(1).tolist()
     hints = {}
     for index, found in enumerate(survey.evidence(range(len(texts)), Spot(number, start, length))):
         column, cells = texts[index], survey.cells[index]
@@ -71,7 +72,7 @@ def first_look(
         if not found.known or not plain[index] or found.fitting(Kind.DATE):
             continue
         # Polars takes one spelling of a gap for each column.
-        gap = next((survey.written[at] for at in cells[worded[cells]].tolist()), None)
+        gap = survey.written[int(cells[worded[cells]][0])] if with_words[index] else None
         if whole[index]:
             hints[column.name] = Hint(pl.Int64, gap)
         elif found.counts[Kind.NUMERIC, Fit.FIRST] or options.decimal == ".":
@@ -104,7 +105,7 @@ def _plain_integers(column: pl.Series) -> pl.Series:
 
 def _refuse_second_header(frame: pl.DataFrame, piece: Piece) -> None:
     header = piece.sheet.header
-    if len(header) < 2 or set(frame.dtypes) != {pl.String}:
+    if len(header) < 2 or any(column.dtype != pl.String for column in frame):
         return
     if not frame.to_series(-1).str.contains(header[-1], literal=True).any():
         return
@@ -167,7 +168,7 @@ class Parser:
             self._read_texts(texts, piece, batch, evidence)
         batch.columns = {name: self._alike(name, batch.columns[name]) for name in self.kinds}
         findings = {piece.sheet.separator: {name: evidence[name] for name in self.kinds}}
-        return Parsed(batch, findings, Sums() if self.settled else sums_of(frame, batch, piece.spot))
+        return Parsed(batch, findings, {} if self.settled else last_row(frame, batch, piece.spot))
 
     def _alike(self, name: str, cells: Cells) -> Cells:
         """Where a model has floats, a long integer is the nearest one, whether or not its chunk has decimals."""

@@ -16,12 +16,12 @@ import polars as pl
 
 from tallyml.base.errors import notify
 from tallyml.data.batch import Batch, Kind
-from tallyml.data.readers.evidence import TYPED, Evidence, Fit, Reading, Spot, added
+from tallyml.data.readers.evidence import TYPED, Evidence, Fit, Reading, Spot, added, earliest
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheet_parser import AS_WRITTEN, Findings, Group, Parsed, Parser, Piece, first_look
 from tallyml.data.readers.sheets import Hint, Sheet
 from tallyml.data.readers.survey import Survey
-from tallyml.data.readers.totals import Sums, totals_rows
+from tallyml.data.readers.totals import LastRows, later, totals_rows
 from tallyml.data.readers.verdicts import (
     as_trained,
     check,
@@ -84,19 +84,16 @@ class SheetTable(Table):
         self, pieces: Blocks[Piece], parsers: dict[Group, Parser], given: dict[str, Kind | None]
     ) -> Blocks[Batch]:
         parsed = _parsed(pieces, parsers).cache()
-        findings, sums = _findings(parsed)
-        if spots := totals_rows(sums):
-            for spot in spots:
-                notify(f"{self._where(spot)} holds the totals of the rows above it, and is skipped.")
+        findings, last = _findings(parsed)
+        if spots := totals_rows(last, parsed.map(attrgetter("batch")), self._where):
             parsed.release()
             parsers = {group: replace(parser, totals=spots) for group, parser in parsers.items()}
             parsed = _parsed(pieces, parsers).cache()
             findings, _ = _findings(parsed)
         for group, found in findings.items():
             # The first rows are among the findings, but only as text do they leave examples.
-            findings[group] = added(
-                found, {name: Evidence(examples=parsers[group].head[name].examples) for name in found}
-            )
+            for name, own in found.items():
+                own.examples = earliest(own.examples, parsers[group].head[name].examples)
         totals: dict[str, Evidence] = reduce(added, findings.values(), {})
         kinds = {name: given[name] or kind_of(found) for name, found in totals.items()}
         readings = {group: self._readings(found, kinds, group) for group, found in findings.items()}
@@ -104,9 +101,7 @@ class SheetTable(Table):
             for group, found in findings.items():
                 check(name, found[name], readings[group][name], given[name] is not None, self._where)
             check_units(name, totals[name], kind)
-        for name, kind in kinds.items():
-            if given[name] is None:
-                remark(name, totals[name], Reading(kind), self._where)
+        remark({name: (totals[name], kind) for name, kind in kinds.items() if given[name] is None}, self._where)
         self._remember(findings, readings, kinds)
         if all(
             _serves(stored, readings[group][name])
@@ -197,12 +192,12 @@ def _parse(parsers: dict[Group, Parser], piece: Piece) -> Parsed:
     return parsers[piece.sheet.separator].parse(piece)
 
 
-def _findings(parsed: Blocks[Parsed]) -> tuple[Findings, Sums]:
-    return parsed.reduce(attrgetter("findings", "sums"), _merged, "Reading") or ({}, Sums())
+def _findings(parsed: Blocks[Parsed]) -> tuple[Findings, LastRows]:
+    return parsed.reduce(attrgetter("findings", "last"), _merged, "Reading") or ({}, {})
 
 
-def _merged(a: tuple[Findings, Sums], b: tuple[Findings, Sums]) -> tuple[Findings, Sums]:
-    return _added_by_group(a[0], b[0]), a[1] + b[1]
+def _merged(a: tuple[Findings, LastRows], b: tuple[Findings, LastRows]) -> tuple[Findings, LastRows]:
+    return _added_by_group(a[0], b[0]), later(a[1], b[1])
 
 
 def _added_by_group(a: Findings, b: Findings) -> Findings:

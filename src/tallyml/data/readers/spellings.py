@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 
+import numpy as np
 import polars as pl
 
 from tallyml.base.errors import TallyError
@@ -25,6 +27,7 @@ GAP_WORD = f"(?i)^(?:{'|'.join(map(re.escape, GAP_WORDS))})$"
 CURRENCY = "[$€£¥₹₩₽]"
 SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 NUMBER_LIKE = rf"^[-+\x{{2212}}(]?(?:{CURRENCY}\s*)?[-(]?[.,]?[0-9][-+0-9.,eE{SPACERS}]*(?:%|{CURRENCY})?\)?$"
+MAY_BE_NUMBER = "^(?:[^A-Za-z]|[Ii][Nn][Ff])"
 FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,%"}
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -41,6 +44,13 @@ ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0
 TEXT = pl.col("text")
 STORED_NUMBER = "\ufdd0"
 """Marks, in a column of text, a number that its file stores as one. Unicode keeps it free for such use."""
+_OUTSIDE_ASCII = TEXT.str.len_bytes() != TEXT.str.len_chars()
+_COMPOSED = TEXT.str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True).str.normalize("NFC")
+_NO_DATES = [
+    *(pl.lit(None, pl.Int64).alias(way) for way in ("first", "second")),
+    pl.lit(False).alias("short_year"),
+    TEXT.str.contains(DATE).alias("rest"),
+]
 
 
 def marked(text: pl.Series, numbers: pl.Series) -> pl.Series:
@@ -50,20 +60,13 @@ def marked(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def cleaned(text: pl.Series) -> pl.Series:
     """Without what cannot be seen: surrounding spaces, no-break spaces and the two ways to store an accent."""
-    text = text.str.strip_chars()
-    if _is_ascii(text):
-        return text
-    return _outside_ascii(text, TEXT.str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True).str.normalize("NFC"))
+    return _outside_ascii(text, TEXT.str.strip_chars(), _COMPOSED)
 
 
-def _is_ascii(text: pl.Series) -> bool:
-    return text.str.len_bytes().equals(text.str.len_chars())
-
-
-def _outside_ascii(text: pl.Series, change: pl.Expr) -> pl.Series:
-    """`text`, with a costly `change` made only to the cells that it can affect."""
-    cells = text.to_frame("text").with_columns(rest=TEXT.str.len_bytes() != TEXT.str.len_chars())
-    return _amended(cells, text, lambda own: own.select(change)).to_series()
+def _outside_ascii(text: pl.Series, quick: pl.Expr, costly: pl.Expr) -> pl.Series:
+    """`text` after a `quick` change, and then a `costly` one made only to the cells that it can affect."""
+    cells = text.to_frame("text").select(quick, rest=_OUTSIDE_ASCII)
+    return _amended(cells, cells.to_series(), lambda own: own.select(costly)).to_series()
 
 
 def gap_words(text: pl.Series) -> pl.Series:
@@ -73,42 +76,53 @@ def gap_words(text: pl.Series) -> pl.Series:
 
 def read_numbers(text: pl.Series, decimal: str | None) -> pl.DataFrame:
     """Each number in plain spelling, `first` by a decimal point and `second` by a comma; `currency` and `percent`."""
+    if not text.str.contains(MAY_BE_NUMBER).any():
+        unread = text.clear(len(text))
+        percent = np.zeros(len(text), bool)
+        return pl.DataFrame({"first": unread, "second": unread, "currency": unread, "percent": percent})
     if text.str.contains("[\uff10-\uff19]").any():
-        text = _outside_ascii(text, TEXT.str.replace_many(FULL_WIDTH))
-    cells = text.to_frame("text").with_columns(
-        plain=TEXT.cast(pl.Float64, strict=False).is_not_nan().fill_null(False),
-        comma=TEXT.str.contains("^[-+]?[0-9]+,[0-9]+$"),
-        # Of the numbers with one mark, only those like 1.234 can be read another way.
-        grouped=TEXT.str.contains("^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"),
-    )
-    plain, comma, grouped = pl.col("plain"), pl.col("comma"), pl.col("grouped")
-    bare = pl.when(grouped).then(TEXT).str.replace("[.,]", "")
-    read = cells.select(
-        first=pl.when(plain).then(TEXT).otherwise(bare),
-        second=pl.coalesce(
-            pl.when(comma).then(TEXT).str.replace(",", ".", literal=True),
-            pl.when(plain & ~TEXT.str.contains(".", literal=True)).then(TEXT),
-            bare,
-        ),
-        currency=pl.lit(None, pl.String),
-        percent=False,
-        rest=~plain & ~comma & TEXT.str.contains(NUMBER_LIKE),
-    )
-    read = _amended(read, text, _written_numbers)
+        text = _outside_ascii(text, TEXT, TEXT.str.replace_many(FULL_WIDTH))
+    shapes, ways = _simple_numbers()
+    read = _amended(text.to_frame("text").with_columns(shapes).select(ways), text, _written_numbers)
     if decimal is None:
         return read
     chosen = pl.col("first" if decimal == "." else "second")
     return read.with_columns(first=chosen, second=chosen)
 
 
+@cache  # For a small file, building these takes longer than running them.
+def _simple_numbers() -> tuple[list[pl.Expr], list[pl.Expr]]:
+    shapes = [
+        TEXT.cast(pl.Float64, strict=False).is_not_nan().fill_null(False).alias("plain"),
+        TEXT.str.contains("^[-+]?[0-9]+,[0-9]+$").alias("comma"),
+        # Of the numbers with one mark, only those like 1.234 can be read another way.
+        TEXT.str.contains("^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$").alias("grouped"),
+    ]
+    plain, comma, grouped = pl.col("plain"), pl.col("comma"), pl.col("grouped")
+    bare = pl.when(grouped).then(TEXT).str.replace("[.,]", "")
+    return shapes, [
+        pl.when(plain).then(TEXT).otherwise(bare).alias("first"),
+        pl.coalesce(
+            pl.when(comma).then(TEXT).str.replace(",", ".", literal=True),
+            pl.when(plain & ~TEXT.str.contains(".", literal=True)).then(TEXT),
+            bare,
+        ).alias("second"),
+        pl.lit(None, pl.String).alias("currency"),
+        pl.lit(False).alias("percent"),
+        (~plain & ~comma & TEXT.str.contains(NUMBER_LIKE)).alias("rest"),
+    ]
+
+
 def _amended(read: pl.DataFrame, text: pl.Series, slow: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
     """`read`, with the rows that it marks as `rest` done the slow way."""
-    rows = read["rest"].arg_true()
-    read = read.drop("rest")
-    if len(rows) == 0:
+    rest = read.drop_in_place("rest")
+    if not rest.any():
         return read
+    rows = rest.arg_true()
     better = slow(text.gather(rows).to_frame("text"))
-    position = pl.repeat(None, len(text), dtype=pl.UInt32, eager=True).scatter(rows, range(len(rows)))
+    if len(rows) == len(text):
+        return better.select(read.columns)
+    position = pl.repeat(None, len(text), dtype=pl.UInt32, eager=True).scatter(rows, np.arange(len(rows)))
     return read.select(
         pl.when(position.is_null()).then(name).otherwise(better[name].gather(position)).alias(name)
         for name in read.columns
@@ -141,8 +155,7 @@ def _written_numbers(cells: pl.DataFrame) -> pl.DataFrame:
 
 def read_dates(text: pl.Series, date_format: str | None) -> pl.DataFrame:
     """Microseconds since 1970, `first` with the day first and `second` with the month; and `short_year`."""
-    unread = pl.lit(None, pl.Int64)
-    read = text.to_frame("text").select(first=unread, second=unread, short_year=False, rest=TEXT.str.contains(DATE))
+    read = text.to_frame("text").select(_NO_DATES)
     read = _amended(read, text, _any_dates)
     if date_format is None:
         return read

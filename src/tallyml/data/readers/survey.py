@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ class Survey:
         texts = cleaned(self.written)
         stored = texts.str.starts_with(STORED_NUMBER)
         texts = texts.str.strip_prefix(STORED_NUMBER) if stored.any() else texts
-        self.texts = pl.select(pl.when(~texts.is_in(["", "?", *options.missing])).then(texts)).to_series()
+        empty = reduce(or_, (texts == mark for mark in ("", "?", *options.missing)))
+        self.texts = texts.set(empty.fill_null(False), None) if empty.any() else texts
         numbers = read_numbers(self.texts, options.decimal)
         if stored.any():
             value = read_numbers(self.texts, ".")["first"]
@@ -67,7 +69,7 @@ class Survey:
             return found
         for kind in TYPED:
             fits = self.fits[kind].take(cells)
-            for fit in (fit for fit in Fit if fit != Fit.GAP and fit in self.fits[kind]):
+            for fit in (fit for fit in Fit if fit != Fit.GAP and fit.value in self.fits[kind]):
                 key, chosen = (kind, fit), fits == np.uint8(fit)
                 for own, own_cells, rows in zip(found, cells, chosen, strict=True):
                     if count := int(np.count_nonzero(rows)):
@@ -87,12 +89,14 @@ class Survey:
         return found
 
     def _examples(self, cells: NDArray[Any], chosen: NDArray[np.bool_], count: int, fit: Fit, chunk: Spot) -> Examples:
-        row = int(chosen.argmax())
+        row = 0 if count == len(cells) else int(chosen.argmax())
         if fit in (Fit.FIRST, Fit.SECOND):  # One cell proves a convention.
             shown = [int(cells[row])]
         else:
             first = cells[:EXAMPLE_CELLS] if count == len(cells) else cells[chosen.nonzero()[0][:EXAMPLE_CELLS]]
-            shown = list(dict.fromkeys(first.tolist()))[:EXAMPLES]
+            shown = first[:EXAMPLES].tolist()
+            if len(set(shown)) < EXAMPLES:
+                shown = list(dict.fromkeys(first.tolist()))[:EXAMPLES]
         return Examples(Spot(*chunk[:3], row) if row else chunk, tuple(map(self._example, shown)))
 
     def padded(self, column: int) -> bool:
@@ -149,10 +153,13 @@ def _own_labels(shared: Labels, cells: NDArray[Any]) -> Labels:
     used = ordered[1:][ordered[1:] != ordered[:-1]]
     renumbered = np.empty(len(shared.values) + 1, narrowest_integer(-1, len(used)))
     renumbered[used], renumbered[-1] = np.arange(len(used)), -1
-    # Adding to text copies it. A mere selection would keep the text of all columns alive.
     few = len(used) <= FEW_VALUES and shared.values.estimated_size() <= SHORT_BYTES * len(shared.values)
-    values = [shared.values[at] for at in used.tolist()] if few else shared.values[used] + ""
-    return Labels(renumbered.take(codes), values)
+    if few:
+        return Labels(renumbered.take(codes), [shared.values[at] for at in used.tolist()])
+    values = shared.values[used]
+    # Adding to text copies it. A mere selection keeps the text of all columns alive.
+    most = values.estimated_size() > 0.9 * shared.values.estimated_size()
+    return Labels(renumbered.take(codes), values if most else values + "")
 
 
 def _fits(read: pl.DataFrame, gaps: NDArray[np.bool_]) -> NDArray[np.uint8]:

@@ -4,63 +4,95 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tallyml.data.batch import Batch, Numbers
+from tallyml.base.errors import notify
+from tallyml.data.batch import Batch, Cells, Labels, Numbers
 from tallyml.data.readers.evidence import Spot
+from tallyml.engines.base import Blocks
 
 WORDS = re.compile(r"(?i)\s*(?:(?:grand |overall )?totals?|totale|sum|summe|gesamt|合计|合計|итого)\s*:?\s*")
 COLUMNS_JUDGED = 8
 ROUNDING = 1e-4
 """Cells may show fewer decimals than went into their total."""
+CHANCE = 10
+"""Smaller numbers, such as flags and the first row numbers, often add up by chance."""
 
 
-@dataclass
-class Sums:
-    """What some chunks show. It adds up in any order."""
+class LastRow(NamedTuple):
+    spot: Spot
+    numbers: dict[str, float]
+    """Those that are not zero, if it calls itself a total."""
+    bare: bool
+    """Whether that word is its only text."""
 
-    columns: dict[tuple[int, str], float] = field(default_factory=dict)
-    """By sheet and column."""
-    claims: dict[Spot, dict[str, float]] = field(default_factory=dict)
-    """The numbers of each row that ends a chunk and calls itself a total."""
 
-    def __add__(self, other: Sums) -> Sums:
-        both = {key: self.columns[key] + other.columns[key] for key in self.columns.keys() & other.columns.keys()}
-        return Sums(self.columns | other.columns | both, self.claims | other.claims)
+LastRows = dict[int, LastRow]
+"""By sheet."""
+Sums = dict[tuple[int, str], float]
+"""By sheet and column."""
 
 
 def ends_in_total(frame: pl.DataFrame) -> bool:
     """Whether the last row has the word near its start."""
-    texts = (column[-1] for column in frame.get_columns()[:COLUMNS_JUDGED] if len(column))
+    texts = (column[-1] for column in islice(frame, COLUMNS_JUDGED) if len(column))
     return any(isinstance(text, str) and WORDS.fullmatch(text) for text in texts)
 
 
-def sums_of(frame: pl.DataFrame, batch: Batch, chunk: Spot) -> Sums:
+def last_row(frame: pl.DataFrame, batch: Batch, chunk: Spot) -> LastRows:
     """`batch` is what the cells in `frame` were read as."""
-    numbers = (item for item in batch.columns.items() if type(item[1]) is Numbers)
-    judged: dict[str, Numbers] = dict(islice(numbers, COLUMNS_JUDGED))  # type: ignore[arg-type]
-    known = {
-        name: np.where(gaps, 0, own.values) if (gaps := own.gaps()).any() else own.values
-        for name, own in judged.items()
-    }
+    spot, columns = chunk._replace(row=batch.rows - 1), batch.columns
+    if not ends_in_total(frame):
+        return {chunk.sheet: LastRow(spot, {}, False)} if batch.rows else {}
+    numbers = ((name, _sum(Numbers(own.values[-1:]))) for name, own in columns.items() if type(own) is Numbers)
+    claimed = {name: value for name, value in islice(numbers, COLUMNS_JUDGED) if value}
+    texts = (own.values[int(own.codes[-1])] for own in columns.values() if type(own) is Labels and own.codes[-1] >= 0)
+    return {chunk.sheet: LastRow(spot, claimed, all(map(WORDS.fullmatch, texts)))}
+
+
+def later(a: LastRows, b: LastRows) -> LastRows:
+    return a | b | {sheet: max(a[sheet], b[sheet]) for sheet in a.keys() & b.keys()}
+
+
+def totals_rows(last: LastRows, batches: Blocks[Batch], where: Callable[[Spot], str]) -> list[Spot]:
+    """The rows to skip. The user is told of them, and of those that only look alike."""
+    claims = {sheet: row for sheet, row in last.items() if row.numbers}
+    if not claims:
+        return []
+    sums = batches.reduce(partial(_sums, claims), _added, "Adding up") or {}
+    spots = []
+    for spot, numbers, bare in sorted(claims.values()):
+        # A total is half of its column's sum, which it is a part of.
+        totals = [
+            abs(value)
+            for name, value in numbers.items()
+            if math.isclose(2 * value, sums[spot.sheet, name], rel_tol=ROUNDING)
+        ]
+        if totals and sum([len(totals) == len(numbers), max(totals) >= CHANCE, bare]) >= 2:
+            notify(f"{where(spot)} holds the totals of the rows above it, and is skipped.")
+            spots.append(spot)
+        else:
+            notify(f"{where(spot)} is called a total, but its numbers do not bear that out, so it is read as data.")
+    return spots
+
+
+def _sum(cells: Cells) -> float:
+    if not isinstance(cells, Numbers):
+        return math.nan
     with np.errstate(all="ignore"):
-        sums = Sums({(chunk.sheet, name): float(values.sum(dtype=np.float64)) for name, values in known.items()})
-    if ends_in_total(frame):
-        sums.claims[chunk._replace(row=batch.rows - 1)] = {name: float(values[-1]) for name, values in known.items()}
-    return sums
+        return float(cells.values.sum(dtype=np.float64, where=~cells.gaps()))
 
 
-def totals_rows(sums: Sums) -> list[Spot]:
-    # A total is half of its column's sum, which it is a part of.
-    return sorted(
-        spot
-        for spot, row in sums.claims.items()
-        if any(
-            value and math.isclose(2 * value, sums.columns[spot.sheet, name], rel_tol=ROUNDING)
-            for name, value in row.items()
-        )
-    )
+def _sums(claims: LastRows, batch: Batch) -> Sums:
+    sheet = batch.place[0]
+    return {(sheet, name): _sum(batch.columns[name]) for name in claims[sheet].numbers} if sheet in claims else {}
+
+
+def _added(a: Sums, b: Sums) -> Sums:
+    return {key: a.get(key, 0) + b.get(key, 0) for key in a | b}

@@ -9,6 +9,8 @@ from tallyml.data.batch import Kind
 from tallyml.data.readers.evidence import EXAMPLES, TYPED, Evidence, Fit, Reading, Spot
 from tallyml.data.schema import WAYS
 
+MOST_TOLD_APART = 2
+"""More columns than this share one notice."""
 NOUNS = {Kind.NUMERIC: "number", Kind.DATE: "date"}
 PHRASES = {
     Kind.NUMERIC: ("a decimal point", "a decimal comma", "--decimal . or --decimal ,"),
@@ -78,7 +80,7 @@ def kind_of(found: Evidence) -> Kind:
 
 
 def _proven(found: Evidence, kind: Kind) -> set[Fit]:
-    return {way for way in (Fit.FIRST, Fit.SECOND) if found.counts[kind, way]}
+    return {way for way in (Fit.FIRST, Fit.SECOND) if found.counts.get((kind, way))}
 
 
 def _point_is_usual(found: Evidence, separator: str | None) -> bool:
@@ -143,21 +145,29 @@ def check_units(name: str, found: Evidence, kind: Kind) -> None:
         )
 
 
-def remark(name: str, found: Evidence, reading: Reading, where: Callable[[Spot], str]) -> None:
-    """Tell the user of an inferred reading that they may not expect."""
-    if reading.kind == Kind.DATE and found.short_years:
+def remark(columns: Mapping[str, tuple[Evidence, Kind]], where: Callable[[Spot], str]) -> None:
+    """Tell the user of inferred readings that they may not expect."""
+    if short := [name for name, (found, kind) in columns.items() if kind == Kind.DATE and found.short_years]:
         notify(
-            f"Column {name!r} has two-digit years. They are taken to come last and to lie in 1969 to 2068; "
-            "--date-format gives another order."
+            f"{f'Columns {listed(short)} have' if short[1:] else f'Column {short[0]!r} has'} two-digit years. They are "
+            "taken to come last and to lie in 1969 to 2068; --date-format gives another order."
         )
-    if reading.kind != Kind.CATEGORICAL:
-        return
     for kind in TYPED:
-        if 2 * found.fitting(kind) > found.known and (strays := found.examples.get((kind, Fit.NEITHER))):
+        mixed = {
+            name: strays
+            for name, (found, own) in columns.items()
+            if own == Kind.CATEGORICAL
+            and 2 * found.fitting(kind) > found.known
+            and (strays := found.examples.get((kind, Fit.NEITHER)))
+        }
+        for names in [list(mixed)] if len(mixed) > MOST_TOLD_APART else [[name] for name in mixed]:
+            texts = list(dict.fromkeys(text for name in names for text in mixed[name].texts))
             # A file has one or two words for a gap. Many words are codes.
-            advice = " If that marks a gap, name it with --missing." * (len(strays.texts) < EXAMPLES)
-            notify(
-                f"Column {name!r} is mostly {NOUNS[kind]}s, but is read as categorical because it also holds "
-                f"{listed(strays.texts)} ({where(strays.spot)}).{advice}"
+            advice = " If that marks a gap, name it with --missing." * (len(texts) < EXAMPLES)
+            said = (
+                f"Columns {listed(names, 20)} are mostly {NOUNS[kind]}s, but are read as categorical because they "
+                "also hold"
+                if names[1:]
+                else f"Column {names[0]!r} is mostly {NOUNS[kind]}s, but is read as categorical because it also holds"
             )
-            return
+            notify(f"{said} {listed(texts)} ({where(mixed[names[0]].spot)}).{advice}")
