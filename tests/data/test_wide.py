@@ -106,3 +106,14 @@ def test_whole_labels_with_a_gap_stay_whole(form):
     labels = form(pd.array([2**53 + 1, 2**53 + 1, None, 4, 4], "Int64"))
     predicted = tm.MRID4Classifier().fit(np.arange(5)[:, None], labels).predict([[0], [4]])
     assert (predicted.dtype, predicted.tolist()) == (np.int64, [2**53 + 1, 4])
+
+
+@pytest.mark.parametrize("learner", LEARNERS[:3])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_sparse_rows_are_predicted_as_dense_ones(learner, dtype):
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(900, 30)) * (random.random((900, 30)) < 0.4)).astype(dtype)
+    y = X[:, 29] + X[:, 0] > X[:, 11]
+    X[random.random(X.shape) < 0.05] = np.nan
+    model = learner().fit(X[:300], y[:300])
+    assert np.array_equal(model.predict_proba(csr_array(X)), model.predict_proba(X))

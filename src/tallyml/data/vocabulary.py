@@ -198,7 +198,7 @@ class Vocabulary:
         labels = as_labels(cells)
         return labels.looked_up(self.table(labels.listed(), dtype))
 
-    def table(self, values: Sequence[Label], dtype: Any) -> NDArray[Any]:
+    def table(self, values: Sequence[Any], dtype: Any) -> NDArray[Any]:
         """The code of each value, and last that of a gap."""
         table = np.array([*map(self._exact.get, values, repeat(UNSEEN)), MISSING], dtype)
         for at in (table == UNSEEN).nonzero()[0].tolist():  # All but text that is spelled just as it was.
