@@ -42,6 +42,12 @@ def figures(found):
     return [
         number
         for model in found
-        for number in (*model.measures.values(), *model.split_accuracies, *model.size.values(), model.rows)
-        + tuple(number for point in model.size_curve for number in point)
+        for part in (
+            model.measures.values(),
+            model.split_accuracies,
+            model.size.values(),
+            [model.rows],
+            *model.size_curve,
+        )
+        for number in part
     ]

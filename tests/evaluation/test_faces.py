@@ -14,7 +14,7 @@ import tallyml as tm
 from tallyml.cli.main import run
 from tallyml.data.readers import sheet_table
 from tallyml.evaluation import job
-from tests.evaluation.tables import visits
+from tests.evaluation.tables import tagged, visits
 
 SHARED = Path(__file__).parents[3] / "shared"
 needs_data = pytest.mark.skipif(not SHARED.exists(), reason="needs the public data")
@@ -66,6 +66,50 @@ def test_a_test_file_is_read_as_the_training_file_was(evaluate):
     assert [model["accuracy"] for model in shown["models"]] == pytest.approx([2 / 3, 2 / 3, 1 / 3])
     assert "'maybe'" in err
     assert pl.read_csv("s.csv")["actual"].to_list() == ["no", "yes", "maybe"] * 3
+
+
+@pytest.mark.parametrize("rows", ["1 1:1\n-1 2:1\n", "+1 1:1 3:2 9:1\n-1 0:1 2:1\n"])
+def test_a_libsvm_test_file_may_have_another_width(evaluate, rows):
+    Path("train.svm").write_text("1 1:1 3:2\n-1 2:1\n" * 10)
+    Path("test.svm").write_text(rows)
+    shown = json.loads(evaluate("train.svm", "--test", "test.svm", "--model", "tree,bayes", "--json").out)
+    assert [model["accuracy"] for model in shown["models"]] == [1, 1, 0.5]
+
+
+def test_a_test_file_may_lack_the_header_the_weights_or_some_answers(evaluate):
+    def tested(name, *flags):
+        out, err = evaluate("visits.csv", "--target", "y", "--test", name, "--model", "tree", "--json", *flags)
+        return json.loads(out)["models"][0], err
+
+    TABLE.write_csv("bare.csv", include_header=False)
+    assert tested("bare.csv")[0]["confusion"] == tested("visits.csv")[0]["confusion"]
+    TABLE.with_columns(y=pl.when(pl.int_range(600) >= 7).then("y")).drop("age").write_csv("plain.csv")
+    model, err = tested("plain.csv", "--weight", "age")
+    assert np.sum(model["confusion"]) == 593
+    assert re.search("(?s)no weight column 'age'.*Left out 7 test rows", err)
+
+
+def test_kept_columns_get_free_names(evaluate):
+    kept = {"row": 1, "row_": 2, "prediction": 3, "p_a": 4}
+    TABLE.with_columns(**kept).write_csv("clashing.csv")
+    evaluate("clashing.csv", "--target", "y", "--model", "bayes", "--scores", "s.parquet", "--keep", ",".join(kept))
+    assert pl.read_parquet("s.parquet").select("row_", "row__", "prediction_", "p_a_").row(0) == ("1", "2", "3", "4")
+
+
+def test_classes_may_be_spelled_like_columns_and_labels_must_match():
+    X, y = TABLE.select(a="dose", b="age", c="ward"), TABLE["y"]
+    assert tm.evaluate("bayes", X, y.to_list())["bayes"].accuracy == tm.evaluate("bayes", X, y)["bayes"].accuracy
+    X, Y = tagged()
+    with pytest.raises(tm.TallyError, match="5 labels and the test data 4"):
+        tm.evaluate("bayes", X, Y, test=(X, Y[:, 1:]))
+
+
+def test_uneven_weights_widen_the_standard_error():
+    table = TABLE.with_columns(weight=np.where(np.arange(600) < 50, 1, 1e-9))
+    weighted, few = (
+        tm.evaluate("bayes", table, "y", sample_weight="weight", test=own)["bayes"] for own in (table, table[:50])
+    )
+    assert weighted.accuracy_std == pytest.approx(few.accuracy_std)
 
 
 def test_test_arrays_and_refit_give_the_model_of_fit():

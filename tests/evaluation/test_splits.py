@@ -108,6 +108,35 @@ def test_what_a_column_to_split_by_is_taken_for():
     assert [name for name, method in methods.items() if "by time" in method] == ["day", "year"]
 
 
+def test_text_goes_in_the_order_of_time_or_is_refused(tmp_path):
+    def latest(day, **options):
+        return held_out(tmp_path, TABLE.with_columns(day), split_by="day", **options)[1]["row"].to_list()
+
+    assert latest(pl.col("day").cast(pl.String)) == latest(pl.col("day"))
+    assert latest(pl.col("day").dt.ordinal_day().cast(pl.String), split_as="time") == latest(pl.col("day"))
+    for spelling in ("%d/%m/%Y", "%b", "%Y-%-m-%-d"):
+        with pytest.raises(tm.TallyError, match="order in time is not known"):
+            latest(pl.col("day").dt.to_string(spelling), split_as="time")
+
+
+def test_the_column_to_split_by_is_not_learned_from_even_if_it_is_chosen():
+    table = TABLE.with_columns(age=pl.col("age") + 100 * (pl.col("y") == "a"))
+    found, expected = (
+        tm.evaluate(tm.TreeClassifier(columns=columns), table, "y", split_by="age", split_as="group", folds=3)
+        for columns in (["dose", "Age"], ["dose"])
+    )
+    assert figures(found) == figures(expected)
+    with pytest.raises(tm.TallyError, match="No column is left"):
+        tm.evaluate(tm.TreeClassifier(columns=["age"]), table, "y", split_by="age")
+
+
+def test_a_weighted_class_may_be_missing_from_a_split():
+    table = pl.concat([TABLE, TABLE[:1].with_columns(y=pl.lit("rare"))])
+    assert tm.evaluate(tm.TreeClassifier(class_weight={"rare": 9}), table, "y", folds=2).unseen == {"rare": 1}
+    with pytest.raises(tm.TallyError, match="names 'rear'"):
+        tm.evaluate(tm.TreeClassifier(class_weight={"rear": 9}), table, "y", folds=2)
+
+
 def test_groups_given_apart_and_rows_without_one():
     X, y = TABLE.select("age").to_numpy(), TABLE["y"].to_numpy()
     found = tm.evaluate("tree", X, y, split_by=TABLE["ward"].to_pandas(), refit=True)
@@ -174,7 +203,7 @@ def test_the_size_curve_runs_from_the_baseline_to_the_whole_tree():
         ({"split_by": [1, 2]}, "one value for each row"),
         ({"split_as": "time"}, "name its column"),
         ({"test": TABLE.with_columns(pl.col("y") + ".")}, "other classes"),
-        ({"test": TABLE.drop("dose")}, "no column 'dose'"),
+        ({"test": TABLE.drop("dose")}, "Testing on other data: .*no column 'dose'"),
         ({"keep": ["age"]}, "kept only"),
     ],
 )

@@ -3,18 +3,19 @@
 import re
 from dataclasses import replace
 from html import unescape
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
-from sklearn.metrics import mutual_info_score
+from sklearn.metrics import f1_score, mutual_info_score
 
 import tallyml as tm
 from tallyml.cli.main import run
 from tallyml.export import export
 from tallyml.pages import bayes, charts, evaluation, model
-from tallyml.pages.verdict import beats
+from tallyml.pages.verdict import beats, verdict_on
 from tests.pages.tools import bushy
 
 
@@ -37,13 +38,52 @@ def test_the_verdict():
     stump = {"stump": tm.TreeClassifier(max_depth=1), "tree": "tree", "twin": "tree"}
     found = tm.evaluate(stump, X, (X[:, 0] > 0) & (X[:, 1] > -1), folds=5)
     text = words(evaluation.as_html(found))
-    assert f"Decision tree does best: it is right for {found['tree'].accuracy:.1%} of rows" in text
-    assert "Its lead over twin could be chance." in text
+    assert f"Decision tree is right for {found['tree'].accuracy:.1%} of rows" in text
+    assert "twin does as well." in text
 
     rare = rng.random(2000) < np.where(X[:, 0] > 1, 0.3, 0.01)
     text = words(evaluation.as_html(tm.evaluate("tree", X, rare, holdout=0.5)))
     assert "No model beats always guessing the commonest class" in text
     assert "Still, Decision tree ranks rows usefully" in text
+
+
+def test_a_baseline_that_its_splits_mislead_is_no_yardstick():
+    rng = np.random.default_rng(0)
+    found = tm.evaluate("bayes", rng.normal(size=(60, 2)), np.arange(60) % 2, folds=60)
+    assert (found["majority"].accuracy, found.best_guess) == (0, 0.5)
+    assert not verdict_on(found).clearly
+    assert "though 50.0% of the tested rows are of one class" in words(evaluation.as_html(found))
+
+    X, day = rng.normal(size=(2000, 1)), np.arange(2000)
+    drifting = rng.random(2000) < np.where(day < 1500, 0.4 + 0.2 * np.sign(X[:, 0]), 0.9)
+    found = tm.evaluate("bayes", X, drifting, split_by=day)
+    assert found["bayes"].accuracy > found["majority"].accuracy + 0.2
+    assert (
+        f"No model beats always guessing the commonest class, which is right for {drifting[1500:].mean():.1%}"
+        in words(evaluation.as_html(found))
+    )
+
+
+def test_labels_are_judged_against_the_best_fixed_answer():
+    rng = np.random.default_rng(0)
+    Y = rng.random((300, 3)) < [0.4, 0.3, 0.02]
+    found = tm.evaluate("mlknn", rng.normal(size=(300, 2)), Y, folds=3)
+    best = max(f1_score(Y, np.tile(answer, (300, 1)), average="micro") for answer in product([0, 1], repeat=3))
+    assert found["majority"].micro_f1 < found["mlknn"].micro_f1
+    assert f"does not beat the {best:.3f}" in words(evaluation.as_html(found))
+
+
+def test_the_verdict_claims_no_more_than_its_rows_show():
+    X = np.random.default_rng(0).normal(size=(600, 1))
+    y = np.where(np.arange(600) < 3, "rare", np.where(X[:, 0] + np.sin(np.arange(600)) > 0, "a", "b"))
+    found = tm.evaluate("knn", X, y, folds=5, knn_rows=599)
+    text = words(evaluation.as_html(found))
+    assert f"of a sample of {found['knn'].rows} rows that it had not seen" in text
+    assert "Very rare ones aside, the hardest class" in text
+
+    found = tm.evaluate("bayes", X[:40], X[:40, 0] > np.sort(X[:40, 0])[-4], folds=3)
+    assert found["bayes"].auc > 0.9
+    assert "usefully" not in words(evaluation.as_html(found))
 
 
 def test_a_lead_is_judged_by_the_corrected_t_test():

@@ -81,9 +81,18 @@ def evaluate(
         task = SeveralLabels(table, given := label_source(table, labels_of(table, labels) or None))
     else:
         task = tasks.OneClass(table, *(given := (target_of(table, target), weight)))  # type: ignore[assignment]
-    kept = list(dict.fromkeys(columns_in(tested or table, keep)))
-    request = job.Request(table, task, models, options, split_by, (tested, given) if tested else None, positive)
-    request.refit, request.scores, request.keep = report is not None, scores, kept
+    request = job.Request(
+        table=table,
+        task=task,
+        models=models,
+        options=options,
+        split_by=split_by,
+        test=(tested, given) if tested else None,
+        positive=positive,
+        refit=report is not None,
+        scores=scores,
+        keep=list(dict.fromkeys(columns_in(tested or table, keep))),
+    )
     found = job.evaluate(request, reading.threads, reading.memory)
     if as_json:
         console.write_json(text.as_json(found))

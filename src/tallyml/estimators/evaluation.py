@@ -91,13 +91,22 @@ def evaluate(
     else:
         table, target, weight = labelled(table, y, sample_weight)
         task = OneClass(table, target, weight)
-    request = job.Request(table, task, candidates, options, split_by, tested, plain(positive), refit, scores)
-    request.keep = [keep] if isinstance(keep, str) else keep
-    shared = [own for own in given.values() if isinstance(own, Classifier)]
-    threads = n_jobs or next((own.n_jobs for own in shared if own.n_jobs), None)
-    found = job.evaluate(
-        request, threads, memory_limit or next((o.memory_limit for o in shared if o.memory_limit), None)
+    request = job.Request(
+        table=table,
+        task=task,
+        models=candidates,
+        options=options,
+        split_by=split_by,
+        test=tested,
+        positive=plain(positive),
+        refit=refit,
+        scores=scores,
+        keep=[keep] if isinstance(keep, str) else keep,
     )
+    estimators = [own for own in given.values() if isinstance(own, Classifier)]
+    threads = n_jobs or next((own.n_jobs for own in estimators if own.n_jobs), None)
+    memory = memory_limit or next((own.memory_limit for own in estimators if own.memory_limit), None)
+    found = job.evaluate(request, threads, memory)
     for schema in (model.fitted.model.schema for model in found if model.fitted):
         # What came apart from X is no column of what these models will predict for.
         if split_by is not None and split_by not in own_names:
@@ -142,19 +151,27 @@ def _candidate(name: str, model: Any, table: Table, several: bool, optional: boo
     return found
 
 
+def _names_answers(table: Table, y: Any) -> bool:
+    """Classes may be spelled like columns, but they repeat, and a list of columns does not."""
+    repeats = isinstance(y, list | tuple) and names_columns(table, y) and len(set(y)) < len(y)
+    return names_columns(table, y) and not repeats
+
+
 def _is_multilabel(table: Table, y: Any) -> bool:
     if y is None or isinstance(y, str | os.PathLike):
         return bool(table.labels) if y is None else str(y).lower().endswith(".xml")
     if isinstance(y, list | tuple):
-        return names_columns(table, y) or any(isinstance(row, list | tuple | set | frozenset) for row in y[:1])
+        return _names_answers(table, y) or any(isinstance(row, list | tuple | set | frozenset) for row in y[:1])
     return is_sparse(y) or isinstance(y, Mapping) or getattr(y, "shape", ())[1:] > (1,)
 
 
 def _test(test: Any, y: Any, sample_weight: Any, trained: Table, several: bool) -> tuple[Table, Any]:
     if isinstance(test, tuple) and len(test) == 2 and not isinstance(test[0], str | os.PathLike):
+        if several and getattr(y, "ndim", 0) == getattr(test[1], "ndim", 0) == 2 and y.shape[1] != test[1].shape[1]:
+            raise TallyError(f"y has {y.shape[1]} labels and the test data {test[1].shape[1]}. Give the same ones.")
         test, y = test
-    elif not (isinstance(y, Integral) or names_columns(trained, y)):
-        raise TallyError("y holds the classes, so test must be a pair: the test rows, and their classes.")
+    elif not (isinstance(y, Integral) or _names_answers(trained, y)):
+        raise TallyError("y holds the classes, so test must be a tuple: the test rows, and their classes.")
     table = as_table(test)
     if several:
         return table, label_source(table, (trained.labels or None) if y is None else y)

@@ -19,7 +19,6 @@ import numpy as np
 
 from tallyml.base.errors import TallyError, listed, notices, notify
 from tallyml.base.params import Params
-from tallyml.base.text import counted
 from tallyml.data.frames import MemoryTable
 from tallyml.data.selection import Layout
 from tallyml.data.survey import wanted_columns
@@ -27,7 +26,9 @@ from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary
 from tallyml.engines.base import Blocks, Engine
 from tallyml.evaluation import sizes
+from tallyml.evaluation.apart import Apart
 from tallyml.evaluation.cases import Cases, View, cases_of, described, numbered, read_once
+from tallyml.evaluation.caveats import caveats, for_sending
 from tallyml.evaluation.options import BASELINE, Candidate, Splitting
 from tallyml.evaluation.records import Records
 from tallyml.evaluation.results import Evaluation
@@ -35,13 +36,12 @@ from tallyml.evaluation.scoring import BYTES_A_PROBABILITY
 from tallyml.evaluation.splits import By, Split, Splitter, Stratified, split_by
 from tallyml.evaluation.tasks import OneClass, Task
 from tallyml.evaluation.trial import Frames, Trainer, Trial, attempt
-from tallyml.models.prediction import Scorer
 from tallyml.models.sources import engine_for
 
 MOST_COMPARISONS = 10**12
 """Of cells, by kNN in all splits together."""
 FEWEST_SAMPLED_ROWS = 2_000
-MOST_PROBABILITIES = 2**22
+FEWEST_PROBABILITIES, MOST_PROBABILITIES = 2**16, 2**22
 """The distinct ones that a model's ranking keeps apart, where memory allows."""
 COPIES_IN_A_TASK = 5
 """Of the data: all rows, the split's, and those as a learner holds them."""
@@ -49,7 +49,7 @@ FEWEST_SHARED_CELLS = 2**18
 """Smaller fits are mostly Python, and threads would only wait for each other."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Request:
     table: Table
     task: Task
@@ -83,8 +83,10 @@ def _check(request: Request) -> None:
     if not names or len({*names, BASELINE}) <= len(names):
         raise TallyError(f"Give at least one model, each under a name of its own that is not {BASELINE!r}.")
     tested = request.test[0] if request.test else request.table
-    if request.keep and (request.scores is None or isinstance(tested, MemoryTable)):
-        raise TallyError("Columns are kept only in a file of scores, and only from files. Its `row` finds the others.")
+    if request.keep and request.scores is None:
+        raise TallyError("Columns are kept only in a file of scores. Name one with --scores (scores in Python).")
+    if request.keep and isinstance(tested, MemoryTable):
+        raise TallyError("Columns are kept only from files. For data in memory, join on the scores' column `row`.")
     if tested.spark is not None and request.table.spark is None:
         raise TallyError("The test data is on Spark and the training data is not. Put both in one place.")
 
@@ -93,36 +95,35 @@ class Job:
     def __init__(self, request: Request, engine: Engine) -> None:
         self.request, self.engine, self.task = request, engine, request.task
         self.table = table = copy.copy(request.table)
-        self.models = [
-            replace(own, columns=own.columns and table.find(own.columns), categorical=table.find(own.categorical))
-            for own in request.models
-        ]
-        self.records = Records(self.models)
         self.by = None if request.split_by is None else table.find([request.split_by], "column to split by")[0]
         if self.by in self.task.read:
             raise TallyError(f"Column {self.by!r} cannot split the rows, as it is what they are judged by.")
         if self.by is not None:  # The values that are tested would all be new to a model.
             table.ignored = [*table.ignored, self.by]
+        self.models = [self._spelled(model) for model in request.models]
+        self.records = Records(self.models)
+
+    def _spelled(self, model: Candidate) -> Candidate:
+        """With its columns as the table spells them."""
+        columns = model.columns and self.table.find(model.columns)
+        if columns and self.by in columns:
+            notify(f"Column {self.by!r} splits the rows, so it is not learned from.")
+            columns = [name for name in columns if name != self.by]
+        return replace(model, columns=columns, categorical=self.table.find(model.categorical))
 
     def run(self) -> Frames:
-        request, task, whole = self.request, self.task, self._read()
-        trainer = Trainer(task, whole, self.table)
+        whole = self._read()
+        trainer = Trainer(self.task, whole, self.table)
         surveyed, _ = trainer.prepare(self._everything())
-        cases = whole.batches.map(partial(cases_of, task.survey(surveyed)))
+        cases = whole.batches.map(partial(cases_of, self.task.survey(surveyed)))
         self.data = getattr(surveyed, "features", surveyed)
         self.positive = self._positive()
-        room = min(self.engine.memory, self.engine.task_memory) // (BYTES_A_PROBABILITY * len(self.models))
-        most = min(max(room, 2**16), MOST_PROBABILITIES)
-        trial = Trial(task, self.models, described(whole), request.scores is not None, request.options.seed, most)
-        for model in self.models if request.refit or request.test else ():
-            with attempt(model, record := self.records[model.name]):
-                record.whole, seconds = trainer.fit(model)
-                if request.test:
-                    record.note_fit(1, record.whole, seconds)
-        if request.test:
-            yield from self._test_apart(trial, cases, *request.test)
+        if self.request.refit or self.request.test:
+            self._fit_on_all(trainer)
+        if self.request.test:
+            yield from self._test_apart(whole, cases, *self.request.test)
         else:
-            yield from self._test_splits(trial, cases.cache(), whole)
+            yield from self._test_splits(whole, cases.cache())
 
     def _read(self) -> View:
         table, task, request = self.table, self.task, self.request
@@ -150,25 +151,44 @@ class Job:
             raise TallyError(f"The data has no class {given!r}. Its classes are {listed(classes, 10)}.")
         return code
 
-    def _with_shares(self, trial: Trial, tested_rows: float) -> Trial:
-        affordable = max(FEWEST_SAMPLED_ROWS, MOST_COMPARISONS / (self.data.rows * self.data.cells_a_row))
-        searched = self.request.options.knn_rows or affordable
-        return replace(trial, search_share=min(1, searched / tested_rows), size_share=sizes.ROWS / tested_rows)
+    def _fit_on_all(self, trainer: Trainer) -> None:
+        for model in self.models:
+            with attempt(model, record := self.records[model.name]):
+                record.whole, seconds = trainer.fit(model)
+                if self.request.test:
+                    record.note_fit(1, record.whole, seconds)
 
-    def _test_splits(self, trial: Trial, cases: Blocks[Cases], whole: View) -> Frames:
+    def _trial(self, whole: View, tested_rows: float) -> Trial:
+        """With its budgets, for so many tested rows in all splits together."""
+        room = min(self.engine.memory, self.engine.task_memory) // (BYTES_A_PROBABILITY * len(self.models))
+        affordable = max(FEWEST_SAMPLED_ROWS, MOST_COMPARISONS / (self.data.rows * self.data.cells_a_row))
+        return Trial(
+            task=self.task,
+            models=self.models,
+            columns=described(whole),
+            keeps_scores=self.request.scores is not None,
+            seed=self.request.options.seed,
+            most_probabilities=min(max(room, FEWEST_PROBABILITIES), MOST_PROBABILITIES),
+            search_share=min(1, (self.request.options.knn_rows or affordable) / tested_rows),
+            size_share=sizes.ROWS / tested_rows,
+        )
+
+    def _test_splits(self, whole: View, cases: Blocks[Cases]) -> Frames:
         options, engine = self.request.options, self.engine
-        size = cases.reduce(attrgetter("nbytes"), add, "Splitting") or 0
+        data_bytes = cases.reduce(attrgetter("nbytes"), add, "Splitting") or 0
         whole.batches.release()  # The cases hold all that is still needed.
-        crowded = cases.resident and self.data.rows * self.data.cells_a_row < FEWEST_SHARED_CELLS
+        tiny = cases.resident and self.data.rows * self.data.cells_a_row < FEWEST_SHARED_CELLS
         splitter: Splitter
         if self.by is None:
             splitter = Stratified(options, cases, len(self.data.schema.classes))
         else:
             cases, splitter = split_by(options, cases, By(Layout(whole), self.by), self.by in whole.categorical)
-        self.method, self.splits = splitter.method, len(splits := splitter.splits())
-        trial = self._with_shares(trial, tested_rows := self.data.rows * splitter.tested_share * options.repeats)
-        scores = 8 * tested_rows * len(self.task.classes) * len(self.records) * trial.keeps_scores
-        if not crowded and COPIES_IN_A_TASK * size <= engine.task_memory and scores <= engine.side_bytes:
+        splits = splitter.splits()
+        self.method, self.splits = splitter.method, len(splits)
+        tested_rows = self.data.rows * splitter.tested_share * options.repeats
+        trial = self._trial(whole, tested_rows)
+        score_bytes = 8 * tested_rows * len(self.task.classes) * len(self.records) if trial.keeps_scores else 0
+        if not tiny and COPIES_IN_A_TASK * data_bytes <= engine.task_memory and score_bytes <= engine.side_bytes:
             yield from self._in_tasks(trial, splits, cases)
         else:
             for split in splits:
@@ -185,45 +205,42 @@ class Job:
                 self.records[name].add(record)
         return (frame for _, own in sorted(frames, key=itemgetter(0)) for frame in own)
 
-    def _test_apart(self, trial: Trial, cases: Blocks[Cases], test: Table, given: Any) -> Frames:
-        task, read = self.task, self.task.test_columns(test, given)
-        features = replace(test, names=[name for name in test.names if name not in read], target=None)
+    def _test_apart(self, whole: View, cases: Blocks[Cases], test: Table, given: Any) -> Frames:
         fitted = {name: record.whole for name, record in self.records.items() if record.whole}
-        scorers = {name: Scorer(own.model, features, True) for name, own in fitted.items()}
-        trained = {name: column for scorer in scorers.values() for name, column in scorer.features.items()}
-        scanned = test.for_prediction(trained, self.data.schema.conventions)
-        wishes: list[Any] = [*(scorer.wanted for scorer in scorers.values()), read]
-        batches = numbered(read_once(scanned, self.engine, wishes, test.find(self.request.keep)))
-        known = trial.class_weights(cases)
-        tests = batches.map(partial(cases_of, task.survey_test(test, batches)))
-        weights = np.insert(known, -1, np.zeros(len(task.classes) + 1 - len(known)))
+        try:
+            apart = Apart(self.task, test, given, self.data.schema, {name: own.model for name, own in fitted.items()})
+            tests, rows = apart.read(self.engine, self.request.keep)
+        except TallyError as error:
+            raise TallyError(f"Testing on {_names(test) or 'other data'}: {error}") from error
         self.method, self.splits = f"tested on {_names(test) or 'other data'}", 1
-        yield from trial.test_baseline(1, baseline := self.records[BASELINE], weights, tests)
-        if baseline.tally is None:
-            raise TallyError("No row of the test data has all its labels, so there is nothing to score.")
-        trial = self._with_shares(trial, baseline.tally.sums["rows"])
-        for model in filter(lambda model: model.name in fitted, self.models):
-            with attempt(model, record := self.records[model.name]):
-                yield from trial.test(1, record, fitted[model.name], scorers[model.name].encoder, tests)
+        trial = self._trial(whole, rows)
+        yield from trial.test_baseline(1, self.records[BASELINE], trial.class_weights(cases), tests)
+        for model in self.models:
+            if model.name in fitted:
+                with attempt(model, record := self.records[model.name]):
+                    yield from trial.test(1, record, fitted[model.name], apart.encoder(model.name), tests)
 
     def result(self, said: list[str]) -> Evaluation:
-        task, lacking = self.task, self.records[BASELINE].unseen
-        if unseen := {task.classes[index]: round(lacking[index]) for index in np.flatnonzero(lacking)}:
-            notify(
-                f"Some tested rows have a class that their model never saw, and so could not predict: {listed(unseen)} "
-                f"({counted(sum(unseen.values()), 'row')})."
-            )
-        models = self.records.results(self.positive)
-        if abs(models[-1].auc - 0.5) > 0.01:
-            notify(
-                f"The baseline's ROC AUC is {models[-1].auc:.3f} and not 0.5, as the splits differ in their classes' "
-                "shares and their scores are ranked together. The other models' ranking suffers a little too."
-            )
-        paths = [*self.table.paths, *(self.request.test[0].paths if self.request.test else ())]
-        shown = [_without_folders(notice, paths) for notice in dict.fromkeys(said)]
-        facts = (self.data.rows, self.method, self.splits, self.request.options.seed, unseen, shown)
-        several = not isinstance(task, OneClass)
-        return Evaluation(models, _names(self.table), task.target, task.classes, several, self.positive, *facts)
+        """`said` gathers the notices, those given here too."""
+        unseen = self.records[BASELINE].unseen
+        found = Evaluation(
+            models=self.records.results(self.positive),
+            source=_names(self.table),
+            target=self.task.target,
+            classes=self.task.classes,
+            multilabel=not isinstance(self.task, OneClass),
+            positive=self.positive,
+            rows=self.data.rows,
+            method=self.method,
+            splits=self.splits,
+            seed=self.request.options.seed,
+            unseen={self.task.classes[index]: max(1, round(unseen[index])) for index in np.flatnonzero(unseen)},
+        )
+        for caveat in caveats(found):
+            notify(caveat)
+        tested_paths = self.request.test[0].paths if self.request.test else []
+        found.notices = for_sending(said, [*self.table.paths, *tested_paths])
+        return found
 
 
 def _for_all(count: int, cases: Cases) -> list[tuple[int, Cases]]:
@@ -232,13 +249,6 @@ def _for_all(count: int, cases: Cases) -> list[tuple[int, Cases]]:
 
 def _run_in_task(trial: Trial, splits: list[Split], threads: int, memory: int, index: int, cases: list[Cases]) -> Any:
     return trial.run_in_task(splits[index], cases, threads, memory)
-
-
-def _without_folders(notice: str, paths: list[str]) -> str:
-    """A report is sent to others, so it names files and not where they lie."""
-    for path in paths:
-        notice = notice.replace(path, os.path.basename(path))
-    return notice
 
 
 def _names(table: Table) -> str:

@@ -68,6 +68,7 @@ class Record:
             name=self.name,
             learner=self.learner,
             rows=self.tally.sums["rows"],
+            effective_rows=float(self.tally.sums["weight"] ** 2 / self.tally.sums["squares"]),
             sampled=self.share < 1,
             measures={name: judged.measures[name] for name in MEASURES if name in judged.measures},
             split_accuracies=[own for _, own in sorted(self.accuracies.items())],

@@ -18,6 +18,8 @@ from tallyml.evaluation.ranking import Curves
 from tallyml.evaluation.tallies import Calibration
 from tallyml.models.fitted import Fitted
 
+NOTABLE_SCORE = 0.005
+
 
 class Measure(NamedTuple):
     title: str
@@ -30,7 +32,7 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
-    "accuracy": Measure("accuracy", ".1%", True, "The share of rows that are predicted right, with all their labels."),
+    "accuracy": Measure("accuracy", ".1%", True, "The share of rows whose whole answer is right."),
     "balanced_accuracy": Measure("balanced", ".1%", True, "The mean of the classes' recalls."),
     "hamming_loss": Measure("Hamming", ".4f", False, "The share of all labels of all rows that are predicted wrong."),
     "micro_f1": Measure("micro F1", ".3f", True, "F1 of all labels' counts together."),
@@ -71,8 +73,10 @@ class ModelResult:
     """None for the baseline."""
     rows: int
     """How many predictions were judged."""
+    effective_rows: float
+    """How many rows of equal weight would tell as much."""
     sampled: bool
-    """Whether those are only a sample of the test rows."""
+    """Whether they are only a sample of the test rows."""
     measures: dict[str, float]
     """Some of `MEASURES`, in that order. NaN where one is not defined."""
     split_accuracies: list[float]
@@ -108,7 +112,7 @@ class ModelResult:
         """The standard deviation among the splits. For one split, the standard error that its number of rows gives."""
         if len(self.split_accuracies) > 1:
             return float(np.std(self.split_accuracies, ddof=1))
-        return math.sqrt(max(0, self.accuracy * (1 - self.accuracy)) / self.rows)
+        return math.sqrt(max(0, self.accuracy * (1 - self.accuracy)) / self.effective_rows)
 
     @property
     def confusion(self) -> NDArray[np.float64] | None:
@@ -145,7 +149,7 @@ class Evaluation(Reported):
     seed: int
     unseen: dict[Label, int]
     """For each class, the tested rows whose model had learned from no row of it."""
-    notices: list[str]
+    notices: list[str] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> ModelResult:
         for model in self.models:
@@ -156,11 +160,29 @@ class Evaluation(Reported):
     def __iter__(self) -> Iterator[ModelResult]:
         return iter(self.models)
 
+    def score(self, model: ModelResult) -> float:
+        """What the best is chosen by: the accuracy, or for multi-label data the micro F1."""
+        return model.measures["micro_f1" if self.multilabel else "accuracy"]
+
     @property
     def best(self) -> ModelResult:
-        """By accuracy, or for multi-label data by micro F1. It may be the baseline, which wins a tie."""
-        name = "micro_f1" if self.multilabel else "accuracy"
-        return max([self.models[-1], *self.models], key=lambda model: model.measures[name])
+        """By `score`. It may be the baseline, which wins a tie."""
+        return max([self.models[-1], *self.models], key=self.score)
+
+    @property
+    def best_guess(self) -> float:
+        """The `score` to beat: the baseline's, unless one answer for all tested rows does notably better.
+
+        The baseline falls short of that where classes drift, or where holding out a row tips the majority against it.
+        For multi-label data it mostly does: no label may be on most rows, and naming none has an F1 of 0.
+        """
+        baseline = self.models[-1]
+        rows = np.sort(baseline.per_class["rows"])[::-1]
+        if self.multilabel:  # Name the commonest label, the two commonest, and so on.
+            fixed = np.max(2 * rows.cumsum() / (rows.sum() + baseline.rows * np.arange(1, len(rows) + 1)))
+        else:
+            fixed = rows[0] / rows.sum()
+        return float(fixed) if fixed > self.score(baseline) + NOTABLE_SCORE else self.score(baseline)
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each model, as `pandas.DataFrame` and `polars.DataFrame` take them."""

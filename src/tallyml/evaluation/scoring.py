@@ -140,5 +140,10 @@ def as_frame(name: str, split: int, classes: list[Label], outcome: Outcome) -> p
     front: Columns = {"model": Labels(first, [name]), "split": Labels(first, [split]), "row": truth.rows + 1}
     front["actual"] = labels_of(schema, truth.answers.toarray() if several else truth.answers)
     front |= {} if truth.weights is None else {"row_weight": truth.weights}
-    kept = {own.name + "_" * (own.name in front): own for own in ([] if truth.kept is None else truth.kept)}
-    return as_polars(columns_of(schema, scores), as_polars(front | kept))
+    answers = columns_of(schema, scores)
+    for column in [] if truth.kept is None else truth.kept:
+        free = column.name
+        while free in front or free in answers:
+            free += "_"
+        front[free] = column
+    return as_polars(front | answers)

@@ -7,10 +7,11 @@ engine makes the same splits. A split tests one part.
 from __future__ import annotations
 
 import heapq
+import re
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from operator import add, iadd, ior
@@ -32,6 +33,9 @@ from tallyml.evaluation.options import FOLDS, HOLDOUT, Splitting
 
 SAMPLED_TIMES = 2**17
 ROUNDS = 6
+NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+YEAR_FIRST = re.compile(r"(19|20)\d\d(-?[QH]\d|-?W\d\d|-\d{3}|([-/.]\d\d){1,2}([T ]\d\d.*)?)", re.ASCII)
+"""Dates and periods whose alphabetical order is their order in time."""
 
 
 def hashed(values: NDArray[Any], *keys: int) -> NDArray[np.uint64]:
@@ -161,6 +165,8 @@ class By:
 
     layout: Layout
     name: str
+    spelled_numbers: bool = False
+    """Whether its text is to be ordered as numbers."""
 
     def groups(self, cases: Cases) -> Labels:
         """Spellings that differ in case or spaces are one group: merging two leaks nothing, and parting one would."""
@@ -172,11 +178,12 @@ class By:
         cells = self.layout.cells(cases.batch, self.name)
         if not isinstance(cells, Labels):
             return cells.values.view(f"datetime64[{cells.unit}]") if isinstance(cells, Dates) else cells.values
-        # Declared categories have the order of their declaration, and other text that of the alphabet.
-        values = cells.listed()
+        values: list[Any] = [spell(value) for value in cells.listed()]
         if declared := self.layout.declared.get(self.name):
             position = {spell(value): index for index, value in enumerate(declared)}
-            values = [position.get(spell(value), -1) for value in values]
+            values = [position.get(value, -1) for value in values]
+        elif self.spelled_numbers:
+            values = [float(value) if NUMBER.fullmatch(value) else np.nan for value in values]
         return np.array(values)[cells.codes]  # type: ignore[no-any-return]
 
     def spelled(self, time: Any) -> str:
@@ -188,9 +195,19 @@ class By:
         return cases.where(~self.layout.cells(cases.batch, self.name).gaps())
 
     def looks(self, cases: Cases) -> Counter[str]:
+        """How many rows have a value of each form."""
         cells = self.layout.cells(cases.batch, self.name)
-        gaps = int(cells.gaps().sum())
-        return Counter({"gaps": gaps, type(cells).__name__: cases.batch.rows - gaps})
+        gaps = cells.gaps()
+        found = Counter({"gap": int(gaps.sum())})
+        if not isinstance(cells, Labels):
+            found["date" if isinstance(cells, Dates) else "number"] = int((~gaps).sum())
+            return found
+        values = cells.listed()
+        for code, rows in zip(*np.unique(cells.codes[~gaps], return_counts=True), strict=True):
+            text = spell(values[code])
+            form = "code" if NUMBER.fullmatch(text) else "date" if YEAR_FIRST.fullmatch(text) else "text"
+            found[form] += int(rows)
+        return found
 
 
 class ByGroup(Splitter):
@@ -267,15 +284,26 @@ class ByTime(Splitter):
 def split_by(options: Splitting, cases: Blocks[Cases], by: By, codes: bool) -> tuple[Blocks[Cases], Splitter]:
     """The cases that have a value in the column, and their splitter. `codes`: the user calls it categorical."""
     looks = cases.reduce(by.looks, add, "Splitting") or Counter()
-    if not (rows := looks.total() - looks["gaps"]):
+    gaps = looks.pop("gap", 0)
+    if not (rows := looks.total()):
         raise TallyError(f"No row has a value in {by.name!r}, so it cannot split them. Choose another column.")
-    if looks["gaps"]:
-        notify(f"Left out {counted(looks['gaps'], 'row')} with no value in {by.name!r}.")
+    if gaps:
+        notify(f"Left out {counted(gaps, 'row')} with no value in {by.name!r}.")
         cases = cases.map(by.known)
+    form = next((form for form, own in looks.items() if own == rows), "text")
     # Numbers are taken for time where in doubt: that keeps each value on one side too, so it is the safer error.
-    grouped = codes or looks["Labels"] or (not looks["Dates"] and named_as_identifier(by.name))
-    kind = options.split_as or ("group" if grouped else "time")
-    if not (options.split_as or codes or looks["Dates"]):
-        other = "time" if grouped else "group"
-        notify(f"Column {by.name!r} is taken for a {kind}. If it is a {other}, say so with --split-as {other}.")
-    return cases, ByGroup(options, cases, by) if kind == "group" else ByTime(options, cases, by, rows)
+    timed = not codes and (form == "date" or (form == "number" and not named_as_identifier(by.name)))
+    kind = options.split_as or ("time" if timed else "group")
+    unordered = form == "text" and by.name not in by.layout.declared
+    if not (options.split_as or codes or form == "date"):
+        other = "group" if timed else "time"
+        remedy = "turn it into dates or numbers" if unordered else f"say so with --split-as {other}"
+        notify(f"Column {by.name!r} is taken for a {kind}. If it is a {other}, {remedy}.")
+    if kind == "group":
+        return cases, ByGroup(options, cases, by)
+    if unordered:
+        raise TallyError(
+            f"Column {by.name!r} holds text whose order in time is not known. Turn it into dates, numbers, or text "
+            "that starts with the year, such as 2024-03-15 or 2024-Q1."
+        )
+    return cases, ByTime(options, cases, replace(by, spelled_numbers=form == "code"), rows)

@@ -67,7 +67,7 @@ class Tally(ABC):
             self.rankings.append(Ranking(own, hits, weights, max(256, most // classes)))
             bins = np.searchsorted(CALIBRATION_EDGES, own)
             calibration[label] = [np.bincount(bins, sizes * part, calibration.shape[2]) for part in (own, hits, 1)]
-        self.sums = {"rows": len(truth), "weight": sizes.sum(), "calibration": calibration}
+        self.sums = {"rows": len(truth), "weight": sizes.sum(), "squares": sizes @ sizes, "calibration": calibration}
         self.sums |= self._sums(scores.classes, probabilities, truth)
 
     @abstractmethod

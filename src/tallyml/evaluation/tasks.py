@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base import limits
-from tallyml.base.errors import TallyError, listed
+from tallyml.base.errors import TallyError, listed, notify
 from tallyml.data import vocabulary
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.dataset import Dataset, Roles, prepare
 from tallyml.data.model import Scores
+from tallyml.data.names import Names
 from tallyml.data.schema import Label, Schema
 from tallyml.data.selection import Layout, Usable
 from tallyml.data.table import Table
@@ -76,6 +77,7 @@ def weighed(classes: int, cases: Cases) -> Floats:
     """The weight of each class, and last of all rows."""
     answers, weights = cases.truth.answers, cases.truth.weights
     by_class = np.bincount(answers, weights, classes) if answers.ndim == 1 else answers.sum(axis=0, dtype=np.float64)
+    by_class = np.pad(by_class, (0, classes - len(by_class)))  # Test data may have further labels.
     return np.append(by_class, len(cases.truth) if weights is None else weights.sum()).astype(np.float64)
 
 
@@ -86,6 +88,8 @@ class OneClass(Task):
         self.usable = _usable(table, target, weight)
         self.target = self.class_column = self.usable.target
         self.read = dict.fromkeys(self.usable.columns)
+        self.width, self.named = len(table.names), table.named
+        self.places = {name: Names.of(table.names).position(name) for name in self.read}
 
     def _roles(self, model: Candidate) -> Roles:
         return Roles(self.target, model.columns, model.categorical, self.usable.weight_column, model.class_weight)
@@ -102,7 +106,16 @@ class OneClass(Task):
         return partial(_answers, self.usable, Vocabulary(self.classes))
 
     def test_columns(self, test: Table, given: tuple[str, str | None]) -> Wanted:
-        self.in_test = _usable(test, *given)
+        target, weight = given
+        if not (self.named and test.named) and len(test.names) == self.width and target not in test.names:
+            target = test.names[self.places[self.target]]  # Without a header, columns go by position.
+            weight = self.usable.weight_column and test.names[self.places[self.usable.weight_column]]
+        try:
+            test.find([] if weight is None else [weight])
+        except TallyError:
+            notify(f"The test data has no weight column {weight!r}, so each of its rows counts once.")
+            weight = None
+        self.in_test = _usable(test, target, weight)
         return {
             name: Kind.CATEGORICAL if name == self.in_test.target else Kind.NUMERIC for name in self.in_test.columns
         }
@@ -111,7 +124,8 @@ class OneClass(Task):
         usable, known = self.in_test, Vocabulary(list(self.classes))
         tally = batches.reduce(lambda batch: vocabulary.Tally(usable(batch)[1]), vocabulary.Tally.add, "Reading")
         if not (tally and tally.counts):
-            raise TallyError(f"No row of the test data has a value for the target {usable.target!r}.")
+            also = " and a weight above zero" if usable.weight_column else ""
+            raise TallyError(f"No row has a value for the target {usable.target!r}{also}.")
         new = sorted(label for label in tally.counts if known.code(label) < 0)
         if len(new) == len(tally.counts) or len(self.classes) + len(new) > limits.MAX_CLASSES:
             raise TallyError(

@@ -18,7 +18,9 @@ MOST_JSON_CONFUSION = 1000
 
 def lines(found: Evaluation) -> Iterator[str]:
     kinds = counted(len(found.classes), *(["label"] if found.multilabel else ["class", "classes"]))
-    yield printable(f"{found.target!r}: {counted(found.rows, 'row')}, {kinds}; {found.method}")
+    tested = found.models[-1].rows
+    scored = "" if tested == found.rows else f"; {counted(tested, 'prediction')} scored"
+    yield printable(f"{found.target!r}: {counted(found.rows, 'row')}, {kinds}; {found.method}{scored}")
     yield ""
     yield from _comparison(found)
     yield ""

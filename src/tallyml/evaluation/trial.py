@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from tallyml.data.batch import Batch
 from tallyml.data.encoding import Encoder
 from tallyml.data.selection import Layout
 from tallyml.data.table import Table
+from tallyml.data.vocabulary import Vocabulary, plain
 from tallyml.engines.base import Blocks
 from tallyml.engines.local import LocalEngine
 from tallyml.evaluation import scoring, sizes
@@ -82,26 +83,35 @@ class Trial:
     keeps_scores: bool
     seed: int
     most_probabilities: int
-    search_share: float = 1
-    size_share: float = 1
+    search_share: float
+    size_share: float
     """The shares of the test rows that are given to kNN, and to the smaller trees."""
 
     def run(self, split: Split, cases: Blocks[Cases], records: Records) -> Frames:
         tests = cases.map(lambda some: some.where(split.tested(some))).cache()
         learned = cases.map(lambda some: some.where(split.learned(some))).cache()
-        yield from self.test_baseline(split.number, records[BASELINE], self.class_weights(learned), tests)
+        weights = self.class_weights(learned)
+        yield from self.test_baseline(split.number, records[BASELINE], weights, tests)
         view = View(**self.columns, batches=learned.split(_batch_if_any))
         trainer, layout = Trainer(self.task, view), Layout(view)
         for model in self.models:
             if not (record := records[model.name]).refusal:
                 with attempt(model, record):
-                    fitted, seconds = trainer.fit(model)
+                    fitted, seconds = trainer.fit(self._for_classes(model, weights))
                     record.note_fit(split.number, fitted, seconds)
                     columns = fitted.model.schema.features.take(fitted.model.used)
                     encoder = Encoder(columns, columns.names, layout, measuring=fitted.model.measures)
                     yield from self.test(split.number, record, fitted, encoder, tests)
         tests.release()
         learned.release()
+
+    def _for_classes(self, model: Candidate, weights: Floats) -> Candidate:
+        """Without the class weights of the classes that a split lacks, which `fit` would take for misspellings."""
+        if not isinstance(model.class_weight, Mapping):
+            return model
+        lacking = Vocabulary([self.task.classes[index] for index in np.flatnonzero(weights[:-1] == 0)])
+        kept = {label: own for label, own in model.class_weight.items() if lacking.code(plain(label)) < 0}
+        return replace(model, class_weight=kept or None)
 
     def run_in_task(
         self, split: Split, cases: list[Cases], threads: int, memory: int

@@ -84,9 +84,12 @@ def _described(found: Evaluation, detailed: list[ModelResult]) -> dict[str, Any]
     }
 
 
-def _top(found: Evaluation, name: str) -> float | None:
-    values = [own.measures[name] for own in found if render.known(own.measures[name])]
-    return (max if MEASURES[name].higher_is_better else min)(values) if len(set(values)) > 1 else None
+def _top(found: Evaluation, name: str) -> str | None:
+    """As it is spelled, so that figures which look the same are marked alike."""
+    measure, values = MEASURES[name], [own.measures[name] for own in found if render.known(own.measures[name])]
+    if len(set(map(measure.spell, values))) < 2:
+        return None
+    return measure.spell(max(values) if measure.higher_is_better else min(values))
 
 
 def _charted(found: Evaluation) -> list[int]:
