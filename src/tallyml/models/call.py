@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from tallyml.base.errors import TallyError
+import numpy as np
+
+from tallyml.base.errors import TallyError, listed
 from tallyml.data.model import Scores
 from tallyml.data.schema import Schema
-from tallyml.data.vocabulary import plain
-from tallyml.models.calls import at_threshold, class_named
+from tallyml.data.vocabulary import Vocabulary, plain
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,28 @@ class Call:
             if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
                 raise TallyError(f"The threshold must be a number between 0 and 1, not {threshold!r}.")
             threshold = float(threshold)
-        return cls(None if positive is None else class_named(schema, plain(positive)), threshold)  # type: ignore[arg-type]
+        return cls(None if positive is None else _class_named(schema, plain(positive)), threshold)  # type: ignore[arg-type]
 
     def __call__(self, scores: Scores) -> Scores:
         if self.positive is None or self.threshold is None:
             return scores
-        return at_threshold(scores, self.positive, self.threshold)
+        return _at_threshold(scores, self.positive, self.threshold)
+
+
+def _class_named(schema: Schema, name: str) -> int:
+    if (code := Vocabulary(schema.classes).code(name)) < 0:
+        raise TallyError(f"The model has no class {name!r}. Its classes are {listed(schema.classes, 10)}.")
+    return code
+
+
+def _at_threshold(scores: Scores, positive: int, threshold: float) -> Scores:
+    """The positive class where its probability reaches the threshold, and the likeliest other one elsewhere."""
+    assert scores.probabilities is not None
+    if scores.classes.ndim == 2:  # Of several labels, only this one changes.
+        marks = scores.classes.copy()
+        marks[:, positive] = scores.probabilities[:, positive] >= threshold
+        return Scores(marks, scores.probabilities)
+    others = scores.probabilities.copy()
+    others[:, positive] = -1
+    called = scores.probabilities[:, positive] >= threshold
+    return Scores(np.where(called, positive, others.argmax(axis=1)).astype(np.int32), scores.probabilities)

@@ -26,9 +26,9 @@ from tallyml.data.table import Table
 from tallyml.data.vocabulary import MISSING, Vocabulary
 from tallyml.engines.base import Blocks
 from tallyml.models.call import Call
-from tallyml.models.calls import top_rows
 from tallyml.models.output import Columns, as_polars, columns_of, probability_name
 from tallyml.models.sources import engine_for
+from tallyml.models.top import top_rows
 from tallyml.trees.model import TreeModel
 
 Explainer = Callable[[Any, Scores], Columns]

@@ -2,33 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import polars as pl
 
-from tallyml.base.errors import TallyError, listed
-from tallyml.data.model import Scores
-from tallyml.data.schema import Schema
-from tallyml.data.vocabulary import Vocabulary
+from tallyml.base.errors import TallyError
 from tallyml.engines.resources import default_memory, parse_memory
-
-
-def class_named(schema: Schema, name: str) -> int:
-    if (code := Vocabulary(schema.classes).code(name)) < 0:
-        raise TallyError(f"The model has no class {name!r}. Its classes are {listed(schema.classes, 10)}.")
-    return code
-
-
-def at_threshold(scores: Scores, positive: int, threshold: float) -> Scores:
-    """The positive class where its probability reaches the threshold, and the likeliest other one elsewhere."""
-    assert scores.probabilities is not None
-    if scores.classes.ndim == 2:  # Of several labels, only this one changes.
-        marks = scores.classes.copy()
-        marks[:, positive] = scores.probabilities[:, positive] >= threshold
-        return Scores(marks, scores.probabilities)
-    others = scores.probabilities.copy()
-    others[:, positive] = -1
-    called = scores.probabilities[:, positive] >= threshold
-    return Scores(np.where(called, positive, others.argmax(axis=1)).astype(np.int32), scores.probabilities)
 
 
 def top_rows(
