@@ -104,6 +104,14 @@ def test_classes_may_be_spelled_like_columns_and_labels_must_match():
         tm.evaluate("bayes", X, Y, test=(X, Y[:, 1:]))
 
 
+def test_a_series_of_lists_is_tags():
+    X, Y = tagged()
+    tags = [[f"t{label}" for label in np.flatnonzero(row)] for row in Y]
+    expected = tm.evaluate("bayes", X, Y, folds=2)["bayes"].micro_f1
+    for series in (pl.Series(tags), pl.Series(tags).to_pandas()):
+        assert tm.evaluate("bayes", X, series, folds=2)["bayes"].micro_f1 == expected
+
+
 def test_uneven_weights_widen_the_standard_error():
     table = TABLE.with_columns(weight=np.where(np.arange(600) < 50, 1, 1e-9))
     weighted, few = (

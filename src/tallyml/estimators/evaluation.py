@@ -160,9 +160,12 @@ def _names_answers(table: Table, y: Any) -> bool:
 def _is_multilabel(table: Table, y: Any) -> bool:
     if y is None or isinstance(y, str | os.PathLike):
         return bool(table.labels) if y is None else str(y).lower().endswith(".xml")
-    if isinstance(y, list | tuple):
-        return _names_answers(table, y) or any(isinstance(row, list | tuple | set | frozenset) for row in y[:1])
-    return is_sparse(y) or isinstance(y, Mapping) or getattr(y, "shape", ())[1:] > (1,)
+    if is_sparse(y) or isinstance(y, Mapping):
+        return True
+    if len(getattr(y, "shape", ())) > 1:
+        return bool(y.shape[1] > 1)
+    first: Any = next(iter(y), None) if np.iterable(y) else None
+    return _names_answers(table, y) or isinstance(first, list | tuple | set | frozenset) or np.ndim(first) == 1
 
 
 def _test(test: Any, y: Any, sample_weight: Any, trained: Table, several: bool) -> tuple[Table, Any]:
