@@ -128,3 +128,13 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     assert (tmp_path / "a.xlsx").stat().st_size < 50_000
     with pytest.raises(TallyError, match=r"Unpacked, .* is past the limit"):
         read(tmp_path / "a.xlsx")
+
+
+def test_each_workbook_loses_its_own_totals(tmp_path):
+    for name, last in ("a", ["Total", 30]), ("b", ["Sum", 30]), ("c", ["r", 30]):
+        with xlsxwriter.Workbook(tmp_path / f"{name}.xlsx") as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate([["k", "x"], ["p", 10], ["q", 20], last]):
+                sheet.write_row(number, 0, row)
+    with pytest.warns(Notice, match="row 4 holds the totals"):
+        assert read(tmp_path)["x"] == [10, 20, 10, 20, 10, 20, 30]
