@@ -27,7 +27,7 @@ def postgres():
         if user:
             shutil.chown(home, user)
         run("initdb", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-k {home} -c listen_addresses= -c fsync=off")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-k {home} -c listen_addresses= -c fsync=off -c jit=off")
         try:
             with psycopg.connect(host=home, user="test", dbname="postgres", autocommit=True) as connection:
                 yield Postgres(connection)

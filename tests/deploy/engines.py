@@ -63,14 +63,16 @@ class Postgres:
 class Spark:
     dialect = "spark"
 
-    def __init__(self, session):
-        self.session = session
+    def __init__(self, session, as_job=False):
+        """Unless it must run `as_job`, Spark answers for a small table while it plans, with no generated code."""
+        self.session, self.as_job = session, as_job
 
     def run(self, sql, table):
         from pyspark.sql.pandas.types import from_arrow_schema
 
         numbered = table.rename_columns([f"c{index}" for index in range(table.num_columns)])
         frame = self.session.createDataFrame(numbered, from_arrow_schema(numbered.schema, prefer_timestamp_ntz=True))
+        frame = frame.repartition(1) if self.as_job else frame
         frame.toDF(*table.column_names).createOrReplaceTempView("data")
         found = self.session.sql(sql)
         return found.columns, [tuple(row) for row in found.collect()]

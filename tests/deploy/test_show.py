@@ -17,9 +17,23 @@ def model(tmp_path, monkeypatch):
 
 
 def test_the_format_follows_the_suffix(model, tmp_path):
-    flags = ["--dialect", "sqlite", "--table", "s.t", "--keep", "id,name", "--positive", "b", "--threshold", "0.2"]
+    flags = [
+        "--dialect",
+        "sqlite",
+        "--table",
+        "s.t",
+        "--keep",
+        "id,name",
+        "--positive",
+        "b",
+        "--threshold",
+        "0.2",
+        "--plain",
+    ]
     assert run(["show", "m.tally", "-o", "m.SQL", *flags]) == run(["show", "m.tally", "-o", "m.onnx"]) == 0
-    sql = model.export("sql", dialect="sqlite", table="s.t", keep=["id", "name"], positive="b", threshold=0.2)
+    sql = model.export(
+        "sql", dialect="sqlite", table="s.t", keep=["id", "name"], positive="b", threshold=0.2, plain=True
+    )
     assert (tmp_path / "m.SQL").read_text() == sql
     assert 'FROM "s"."t" AS data' in sql
     onnx.checker.check_model("m.onnx")

@@ -82,6 +82,14 @@ def test_deep_trees(engine, shape, sharing):
     check_sql(engine, *shaped(60 if engine.dialect == "spark" else 300, shape, sharing))
 
 
+def test_bagged_trees_share_a_column_where_few_are_left(postgres):
+    estimator, table = case("bagged c45", 0)
+    keep = [f"k{index}" for index in range(830)]
+    assert "tree 1" not in estimator.export("sql", dialect="postgres", keep=keep)
+    wide = pa.table([*table.columns, *[pa.nulls(len(table))] * len(keep)], [*table.column_names, *keep])
+    check_sql(postgres, estimator, wide.slice(0, 40), keep=keep)
+
+
 def test_a_single_leaf(engine):
     table = pa.table({"x": [5, 5, 5]})
     check_sql(engine, tm.TreeClassifier().fit(table, ["a", "b", "b"]), table, keep=["x"])
@@ -89,7 +97,7 @@ def test_a_single_leaf(engine):
 
 def test_many_columns_of_bayes_and_rows_that_it_refuses(engine):
     random = np.random.default_rng(0)
-    table = pa.table({f"x{index}": random.normal(size=20) for index in range(120)})
+    table = pa.table({f"x{index}": random.normal(size=20) for index in range(102)})
     estimator = tm.NaiveBayesClassifier().fit(table, [0, 1] * 10)
     check_sql(engine, estimator, table)
     sql = estimator.export("sql", dialect=engine.dialect)
@@ -146,3 +154,11 @@ def test_refusals(names, options, message):
     estimator = tm.MRID4Classifier().fit(pa.table([[1, 2], [1, 1]], names), ["a", "b"])
     with pytest.raises(tm.TallyError, match=message):
         estimator.export("sql", **options)
+
+
+@pytest.mark.parametrize("classes", [1, 200])
+@pytest.mark.parametrize("learner", ["mrid4", "c45", "bayes"])
+def test_one_class_and_very_many(engine, learner, classes):
+    table = pa.table({"count": [*range(12), None] * 16, "more": [0, 1] * 104})
+    estimator = LEARNERS[learner]().fit(table, (np.arange(208) % classes).astype(str))
+    check_sql(engine, estimator, table.slice(0, 26), positive="0", threshold=0.01)

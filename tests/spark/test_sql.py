@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.deploy.cases import case, check_sql
 from tests.deploy.engines import Spark
 from tests.deploy.test_sql import (  # noqa: F401
     test_a_single_leaf,
@@ -14,8 +15,17 @@ from tests.deploy.test_sql import (  # noqa: F401
     test_text_that_marks_a_gap,
     test_values_are_matched_as_predict_matches_them,
 )
+from tests.deploy.test_sql_values import (  # noqa: F401
+    test_every_spelling_finds_the_category_that_predict_finds,
+    test_plain_reads_typed_columns_as_they_are,
+    test_thresholds_are_short_and_exact,
+)
 
 
 @pytest.fixture
 def engine(local):
     return Spark(local)
+
+
+def test_generated_code_gives_the_same_answers(local):
+    check_sql(Spark(local, as_job=True), *case("c45", 2))

@@ -28,6 +28,7 @@ def show(
     dialect: Annotated[str | None, option("For SQL: duckdb (the default), sqlite, postgres or spark.")] = None,
     table: Annotated[str | None, option("For SQL: the table to read, such as sales.leads. Default: data.")] = None,
     keep: Annotated[list[str] | None, option("For SQL: columns to copy to the output, with commas between.")] = None,
+    plain: Annotated[bool, option("For SQL: do not clean values, as the table's are clean and typed.")] = False,
     as_json: Annotated[bool, option("The same as --format json.", "--json")] = False,
 ) -> None:
     """Print a model, or export it; of a large tree, the text shows the top levels."""
@@ -44,6 +45,8 @@ def show(
     fitted = file.load(model)
     given = {"max_depth": max_depth, "positive": positive, "threshold": threshold, "dialect": dialect, "table": table}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if plain:
+        options["plain"] = True
     if keep:
         known = {column.name for column in fitted.model.schema.columns}
         options["keep"] = [name for text in keep for name in ([text] if text in known else text.split(","))]

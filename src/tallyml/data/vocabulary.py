@@ -144,6 +144,8 @@ def categories_of(counts: Mapping[str, int], fold_case: bool) -> list[str]:
 
 
 BOOLEANS = {"true", "True", "TRUE", "false", "False", "FALSE"}
+TRUTHS = {True: ("yes", "t"), False: ("no", "f")}
+"""The words that other tools, such as DuckDB, turn into booleans as they read a file."""
 
 
 def _as_number(text: str) -> float | None:
@@ -192,6 +194,8 @@ class Vocabulary:
         found = self._loose.get(loosely(text)) if found is None else found
         if found is None and (number := _as_number(text)) is not None:
             found = self._by_value.get(number)
+        if found is None and isinstance(value, bool):
+            found = next((self._loose[word] for word in TRUTHS[value] if word in self._loose), None)
         return UNSEEN if found is None else found
 
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:

@@ -25,6 +25,9 @@ from tallyml.trees.members import ALL_BRANCHES
 from tallyml.trees.model import TreeModel
 
 MOST_ARGUMENTS = 100
+BLENDED = (
+    "The probability of each class. A row with a gap goes down all branches, each with its share of the training rows."
+)
 
 
 class Answer(NamedTuple):
@@ -40,8 +43,9 @@ def as_sql(
     keep: str | Sequence[str] = (),
     positive: Any = None,
     threshold: float | None = None,
+    plain: bool = False,
 ) -> str:
-    """`keep` names columns of the table to copy to the output."""
+    """`keep` names columns of the table to copy to the output. A `plain` query takes the columns to be clean."""
     model, schema, engine = fitted.model, fitted.model.schema, dialect_named(dialect)
     call, keep = Call.of(schema, positive, threshold), list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     names = ["prediction", *(f"is_{spell(label)}" for label in schema.classes if schema.multilabel)]
@@ -49,7 +53,7 @@ def as_sql(
     _check_names(engine, keep, names)
     query = Query(engine, table, keep, names)
     query.check_width(len(model.used))
-    inputs = Inputs(query, schema, model.used.tolist(), all(_unseen_is_gap(model)))
+    inputs = Inputs(query, schema, model.used.tolist(), set(_shares_gaps(model)), plain)
     if isinstance(model, RelevanceModel):
         terms = _labels(model, inputs, call)
     else:
@@ -74,24 +78,27 @@ def _check_names(dialect: Dialect, keep: list[str], outputs: list[str]) -> None:
         seen[dialect.folded(name)] = name
 
 
-def _unseen_is_gap(model: Model) -> Iterator[bool]:
+def _shares_gaps(model: Model) -> Iterator[bool]:
+    """For each split on categories."""
     for own in model.models if isinstance(model, RelevanceModel) else [model]:
         for tree in [] if isinstance(own, BayesModel) else [member.tree for member in trees_of(own)]:
-            yield bool((tree.gap_branch[tree.n_routes > 0] == ALL_BRANCHES).all())
+            yield from (tree.gap_branch[tree.n_routes > 0] == ALL_BRANCHES).tolist()
 
 
 def _answer(model: Model, inputs: Inputs, call: Call) -> Answer:
     query, labels = inputs.query, [inputs.dialect.label(label) for label in model.schema.classes]
-    rule = None
+    rule, note = None, "The probability of each class."
     if isinstance(model, BayesModel):
         scores = sql_bayes.scores(model, inputs)
         best = _greatest(query, scores)
-        shares = sql_bayes.probabilities(inputs, scores, best)
+        shares = sql_bayes.probabilities(inputs, scores, best, list(map(spell, model.schema.classes)))
         if call.threshold is None:
             return Answer(_likeliest(best, scores, labels), shares)
     elif isinstance(model, BaggedModel):
-        each = [_member(tree, inputs, number, model.voting) for number, tree in enumerate(model.trees, 1)]
+        roomy = len(query.keep) + query.width + len(model.trees) * len(labels) < inputs.dialect.most_columns // 2
+        each = [_member(tree, inputs, number, model.voting, roomy) for number, tree in enumerate(model.trees, 1)]
         sums, count = (query.total(own) for own in zip(*each, strict=True)), inputs.dialect.number(float(len(each)))
+        note = "The share of the trees that vote for each class." if model.voting else "The mean over the trees."
         shares = [own._replace(sql=f"{own.sql} / {count}") for own in sums]
     else:
         assert isinstance(model, TreeModel)
@@ -99,8 +106,8 @@ def _answer(model: Model, inputs: Inputs, call: Call) -> Answer:
         rule = tree.rule("rule number", classes)
         if not model.sharing:
             return Answer(tree.lookup(rule, [labels[k] for k in classes]), _looked_up(tree, rule), rule)
-        shares = [tree.blended(k) for k in range(len(labels))]
-    shares = [query.column(f"share {spell(name)}", own) for name, own in zip(model.schema.classes, shares, strict=True)]
+        shares, note = [tree.blended(k) for k in range(len(labels))], BLENDED
+    shares = [query.column(f"share {spell(k)}", own, note) for k, own in zip(model.schema.classes, shares, strict=True)]
     return Answer(_called(query, shares, labels, call), shares, rule)
 
 
@@ -108,20 +115,23 @@ def _looked_up(tree: TreeTerms, rule: Term) -> list[Term]:
     return [tree.lookup(rule, list(map(tree.dialect.number, own))) for own in tree.model.node_probabilities.T.tolist()]
 
 
-def _member(model: TreeModel, inputs: Inputs, number: int, voting: bool) -> list[Term]:
-    """What one of several trees adds to each class."""
+def _member(model: TreeModel, inputs: Inputs, number: int, voting: bool, roomy: bool) -> list[Term]:
+    """What one of several trees adds to each class. Sums get columns of their own if the query is `roomy`."""
     tree, query, codes = TreeTerms(model, inputs), inputs.query, list(map(str, range(len(model.schema.classes))))
     if model.sharing:
         shares = [tree.blended(k) for k in range(len(codes))]
+        if voting or roomy:
+            named = zip(map(spell, model.schema.classes), shares, strict=True)
+            shares = [query.column(f"tree {number} {label}", own, BLENDED) for label, own in named]
         if not voting:
             return shares
-        vote = _called(query, [query.column(f"tree {number} share", own) for own in shares], codes, Call())
+        vote = _called(query, shares, codes, Call())
     else:
         rule = tree.rule(f"tree {number} rule")
         if not voting:
             return _looked_up(tree, rule)
         vote = tree.lookup(rule, list(map(str, model.node_classes.tolist())))
-    vote = query.column(f"tree {number} vote", vote)
+    vote = query.column(f"tree {number} vote", vote, "The class that each tree votes for, counted from 0.")
     return [Term(f"CASE {vote.sql} WHEN {code} THEN 1 ELSE 0 END", vote.step, CASE_DEPTH) for code in codes]
 
 
@@ -132,7 +142,8 @@ def _greatest(query: Query, columns: list[Term]) -> Term:
             combined(f"{query.dialect.greatest}({', '.join(own.sql for own in group)})", group) for group in groups
         ]
         columns = [
-            query.column("best", c) if len(group) > 1 else group[0] for c, group in zip(calls, groups, strict=True)
+            query.column("best", c, "The likeliest class has this.") if len(group) > 1 else group[0]
+            for c, group in zip(calls, groups, strict=True)
         ]
     return columns[0]
 
@@ -157,7 +168,7 @@ def _labels(model: RelevanceModel, inputs: Inputs, call: Call) -> list[Term]:
     query, names, marks, shares = inputs.query, list(map(spell, model.schema.classes)), [], []
     for label, (name, own) in enumerate(zip(names, model.models, strict=True)):
         answer = _answer(own, inputs, Call(1, call.threshold) if label == call.positive else Call())
-        marks.append(query.column(f"has {name}", answer.prediction))
+        marks.append(query.column(f"has {name}", answer.prediction, "1 for a row that has the label."))
         shares.append(answer.probabilities[1])
     tags = [
         Term(

@@ -11,7 +11,7 @@ from tallyml.data.batch import Kind
 from tallyml.data.numbers import LOW_BITS
 from tallyml.data.vocabulary import spell
 from tallyml.export.sql_inputs import Inputs
-from tallyml.export.sql_query import CASE_DEPTH, Term, case
+from tallyml.export.sql_query import CASE_DEPTH, Term, brief, case
 
 LEAST_LOG = float(np.log(5e-324))
 NEGLIGIBLE = 1e-150
@@ -36,12 +36,10 @@ def scores(model: BayesModel, inputs: Inputs) -> list[Term]:
         if model.skipped[index]:
             continue
         if kind == CATEGORICAL:
-            held = [
-                (at, name)
-                for at, name in enumerate(column.categories, plan.first_category[place])
-                if inputs.dialect.holds(name)
-            ]
-            tests = [(at, f"WHEN {inputs.dialect.string(name)} THEN ") for at, name in held] or [(0, "WHEN NULL THEN ")]
+            literals, numbered = inputs.literals[column.name], enumerate(column.categories, plan.first_category[place])
+            tests = [(at, f"WHEN {literals[name]} THEN ") for at, name in numbered if name in literals]
+            if not tests:
+                continue
             terms.append(
                 [case([*(test + number(float(own[at])) for at, test in tests), "ELSE 0"], x) for own in categories]
             )
@@ -50,7 +48,9 @@ def scores(model: BayesModel, inputs: Inputs) -> list[Term]:
             sql = f"{x} - {origin}"
             if column.wide_integer:
                 sql = f"CAST({x} - ({x} & {LOW_BITS}) AS {inputs.dialect.double}) - {origin} + ({x} & {LOW_BITS})"
-            x, own_step, _ = query.column(column.name + " centred", Term(sql, inputs.step))
+            x, own_step, _ = query.column(
+                column.name + " centred", Term(sql, inputs.step), "Numbers, moved near zero to keep digits."
+            )
             step, (means, deviations) = own_step, (table[:, place] for table in model.bells)
             bells = zip(means.tolist(), (0.5**0.5 / deviations).tolist(), (-np.log(deviations)).tolist(), strict=True)
             terms.append([_gaussian(inputs, x, *bell) for bell in bells])
@@ -58,31 +58,33 @@ def scores(model: BayesModel, inputs: Inputs) -> list[Term]:
             least = number(NEGLIGIBLE if inputs.dialect.name == "postgres" else 0.0)
             count = f"CASE WHEN {x} > {least} THEN {inputs.dialect.least}({x}, {number(WORST)})"
             terms.append([f"{count} * {number(log)} ELSE 0 END" for log in words[:, place].tolist()])
-    start = [query.column("usable", Term(case([*refusals, f"ELSE {number(0.0)}"]), inputs.step))] if refusals else []
+    usable, note = Term(case([*refusals, f"ELSE {number(0.0)}"]), inputs.step), "NULL for a row that has no answer."
+    start = [query.column("usable", usable, note)] if refusals else []
     sums = (
         query.total([*start, Term(number(prior), step), *(Term(own[k], step, CASE_DEPTH) for own in terms)])
         for k, prior in enumerate(priors)
     )
-    return [query.column(f"score {spell(label)}", own) for label, own in zip(model.schema.classes, sums, strict=True)]
+    note = "For each class, the log of its prior plus that of each value's likelihood. A gap or a new category adds 0."
+    return [query.column(f"score {spell(k)}", own, note) for k, own in zip(model.schema.classes, sums, strict=True)]
 
 
 def _gaussian(inputs: Inputs, x: str, mean: float, sharpness: float, height: float) -> str:
     number, lines = inputs.dialect.number, [f"WHEN {x} IS NULL THEN 0"]
-    away = f"({x} - {number(mean)})"
+    away = f"({x} {'-' if mean >= 0 else '+'} {number(abs(mean))})"
     if inputs.dialect.name == "postgres":
         lines.append(f"WHEN ABS{away} > {number(1e146 / sharpness)} THEN {number(-WORST)}")
         lines.append(f"WHEN ABS{away} < {number(NEGLIGIBLE / sharpness)} THEN {number(height)}")
     distance = f"({away} * {number(sharpness)})"
-    return case([*lines, f"ELSE {number(height)} - {inputs.dialect.least}({distance} * {distance}, {number(WORST)})"])
+    return brief([*lines, f"ELSE {number(height)} - {inputs.dialect.least}({distance} * {distance}, {number(WORST)})"])
 
 
-def probabilities(inputs: Inputs, scores: list[Term], best: Term) -> list[Term]:
+def probabilities(inputs: Inputs, scores: list[Term], best: Term, labels: list[str]) -> list[Term]:
     query, odds = inputs.query, []
-    for score in scores:
+    for score, label in zip(scores, labels, strict=True):
         behind = f"{score.sql} - {best.sql}"
         sql = f"CASE WHEN {behind} < {LEAST_LOG:.1f} THEN 0 ELSE EXP({behind}) END"
-        odds.append(query.column("odds", Term(sql, best.step)))
-    total = query.column("all odds", query.total(odds))
+        odds.append(query.column(f"odds {label}", Term(sql, best.step), "The odds against the likeliest class."))
+    total = query.column("all odds", query.total(odds), "Their sum, which turns them into probabilities.")
     # The same care, for a quotient that would round to zero.
     tiny = f"CASE WHEN {{0}} < {inputs.dialect.number(1e-315)} THEN {{0}} ELSE {{0}} / {{1}} END"
     form = tiny if inputs.dialect.name == "postgres" else "{0} / {1}"

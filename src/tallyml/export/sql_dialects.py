@@ -33,7 +33,11 @@ class Dialect:
     type_of: str = "TYPEOF({})"
     float_types: str = "'double', 'float'"
     text_types: str = "'text'"
+    boolean: str = ""
     matches: str = ""
+    spelled: str = "REGEXP_REPLACE(CAST({} AS TEXT), '[.]0$', '')"
+    """A double as text: only digits if it is whole and under `most_whole`, and otherwise not."""
+    most_whole: int = 10**15
     micros: str = ""
     """Since 1970, in UTC."""
     nanos: str = ""
@@ -101,6 +105,12 @@ class Dialect:
             return f"{text}::float8"
         return text if "e" in text else text + "e0"
 
+    def bound(self, value: float) -> str:
+        """To compare a double with. A short decimal becomes the nearest double in every engine."""
+        if re.fullmatch(r"-?[\d.]{1,15}", repr(value)):
+            return self.number(value).removesuffix("::float8").removesuffix("e0").removesuffix(".0")
+        return self.number(value)
+
     def label(self, value: Label) -> str:
         if isinstance(value, str):
             return self.string(value)
@@ -131,6 +141,7 @@ DIALECTS = {
             most_bytes=2**27,
             float_types="'DOUBLE', 'FLOAT'",
             text_types="'VARCHAR'",
+            boolean="'BOOLEAN'",
             matches="REGEXP_MATCHES({}, {})",
             micros="EPOCH_US({0})",
             nanos="CASE WHEN TYPEOF({0}) = 'TIMESTAMP_NS' THEN EPOCH_NS({0}) - EPOCH_US({0}) * 1000 ELSE 0 END",
@@ -145,6 +156,7 @@ DIALECTS = {
             room=60,
             double="REAL",
             float_types="'real'",
+            spelled="RTRIM(RTRIM(PRINTF('%!.18g', {}), '0'), '.')",
             micros="STRFTIME('%s', SUBSTR({0}, 1, 19)) * 1000000 + " + SQLITE_FRACTION % (1, 6),
             nanos=SQLITE_FRACTION % (7, 3),
             fence="LIMIT -1 OFFSET 0",
@@ -161,7 +173,9 @@ DIALECTS = {
             type_of="PG_TYPEOF({})",
             float_types="'float8'::regtype, 'float4'::regtype",
             text_types="'text'::regtype, 'varchar'::regtype, 'bpchar'::regtype",
+            boolean="'boolean'::regtype",
             matches="{} ~ {}",
+            spelled="CAST({} AS TEXT)",
             micros="CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT)",
             composed="NORMALIZE({}, NFC)",
             fence="OFFSET 0",
@@ -175,7 +189,10 @@ DIALECTS = {
             room=120,
             text="STRING",
             text_types="'string'",
+            boolean="'boolean'",
             matches="{} RLIKE {}",
+            spelled="REGEXP_REPLACE(CAST({} AS STRING), '[.]0$', '')",
+            most_whole=10**7,
             micros="IF(TYPEOF({0}) = 'timestamp', UNIX_MICROS(CAST({0} AS TIMESTAMP)), "
             "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({0} AS TIMESTAMP_NTZ)))",
         ),

@@ -16,6 +16,7 @@ from tallyml.export.sql_dialects import NAME_BREAK, Dialect
 CASE_DEPTH = 6
 """The entries that a CASE keeps on SQLite's parser stack, which holds 100, while it reads a branch."""
 LONGEST_SUM = 100
+PART = "Parts of what follows, which is too much for one expression."
 SOURCE = 0
 """The table itself, as a step."""
 
@@ -35,6 +36,11 @@ def case(lines: Iterable[str], subject: str = "") -> str:
     return f"CASE {subject}".rstrip() + "".join("\n  " + indented(line) for line in lines) + "\nEND"
 
 
+def brief(lines: Iterable[str]) -> str:
+    """A CASE with a line for each WHEN, and no more."""
+    return "CASE " + "\n  ".join(lines).replace("\n  ELSE ", " ELSE ") + " END"
+
+
 def combined(sql: str, parts: Sequence[Term], depth: int = 0) -> Term:
     return Term(sql, max(part.step for part in parts), max(part.depth for part in parts) + depth)
 
@@ -42,8 +48,11 @@ def combined(sql: str, parts: Sequence[Term], depth: int = 0) -> Term:
 class Query:
     def __init__(self, dialect: Dialect, table: str, keep: Sequence[str], outputs: Sequence[str]) -> None:
         self.dialect, self.keep, self._table = dialect, keep, dialect.table_parts(table)
-        self._steps: dict[int, list[str]] = defaultdict(list)
+        self._steps: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        """Each step's columns, under the comment that they share."""
         self._taken = {name.casefold() for name in [*keep, *outputs, self._table[-1], "data"]}
+        self.width = 0
+        """How many columns the steps have."""
         self._tries: Counter[str] = Counter()
 
     def fresh(self, wish: str) -> str:
@@ -55,14 +64,15 @@ class Query:
         self._taken.add(name.casefold())
         return self.dialect.quoted(name)
 
-    def column(self, wish: str, term: Term) -> Term:
+    def column(self, wish: str, term: Term, note: str) -> Term:
         name = self.fresh(wish)
-        self._steps[term.step + 1].append(f"{term.sql} AS {name}")
+        self._steps[term.step + 1][note].append(f"{term.sql} AS {name}")
+        self.width += 1
         return Term(name, term.step + 1)
 
     def shallow(self, term: Term, more: int) -> Term:
         """The same value, with room to nest it `more` deeper."""
-        return term if term.depth + more <= self.dialect.room else self.column("part", term)
+        return term if term.depth + more <= self.dialect.room else self.column("part", term, PART)
 
     def total(self, terms: Sequence[Term], operator: str = "+") -> Term:
         """From left to right, in brackets."""
@@ -70,9 +80,9 @@ class Query:
         parts: list[Term] = []
         for term in terms:
             if len(parts) == LONGEST_SUM:
-                parts = [self.column("so_far", self.total(parts, operator))]
+                parts = [self.column("so_far", self.total(parts, operator), PART)]
             parts.append(term)
-        if len(parts) == 1:
+        if len(parts) == 1 and "\n" not in parts[0].sql:
             return parts[0]
         sql = indented("(\n" + f"\n{operator} ".join(part.sql for part in parts)) + "\n)"
         return combined(sql, parts, 3 + len(parts) // 4 * (len(parts) > 16))
@@ -80,12 +90,13 @@ class Query:
     def written(self, heading: str, outputs: dict[str, Term]) -> str:
         dialect, steps = self.dialect, sorted(self._steps)
         self._check(len(steps), dialect.most_steps, "steps")
-        self.check_width(max(sum(map(len, self._steps.values())), len(outputs)))
+        self.check_width(max(self.width, len(outputs)))
         source, parts = ".".join(map(dialect.quoted, self._table)) + " AS data", list[str]()
         kept = [dialect.quoted(name, "data.") for name in self.keep]
         for step in steps:
             name = self.fresh(f"step_{step}")
-            select = _select([*(["*"] if parts else kept), *self._steps[step]], source)
+            columns = [f"-- {note}\n" + ",\n".join(own) for note, own in self._steps[step].items()]
+            select = _select([*(["*"] if parts else kept), *columns], source)
             parts.append(f"{name} AS (" + indented(f"\n{select}\n{dialect.fence}".rstrip()) + "\n)")
             source = name
         shown = [dialect.quoted(name) for name in self.keep] if parts else kept
@@ -106,4 +117,4 @@ class Query:
 
 
 def _select(columns: list[str], source: str) -> str:
-    return indented("SELECT\n" + ",\n".join(columns)) + f"\nFROM {source}"
+    return indented(("SELECT " if columns[0] == "*" else "SELECT\n") + ",\n".join(columns)) + f"\nFROM {source}"

@@ -14,7 +14,7 @@ from tallyml.data.vocabulary import spell
 from tallyml.export.branches import Branch, branches, spell_threshold
 from tallyml.export.sql_dialects import remark
 from tallyml.export.sql_inputs import Inputs
-from tallyml.export.sql_query import CASE_DEPTH, Term, case, combined
+from tallyml.export.sql_query import CASE_DEPTH, Term, brief, case, combined
 from tallyml.trees.blending import adding_order
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.model import TreeModel
@@ -40,31 +40,31 @@ class TreeTerms:
         self.splits = {node: self._split(node) for node in np.flatnonzero(self.tree.n_children).tolist()}
 
     def _split(self, node: int) -> Split:
-        found, gap = branches(self.model, node), self.tree.gap_branch[node]
+        found, gap = branches(self.model, node), int(self.tree.gap_branch[node])
         column = found[0].column
-        x, unseen = self.inputs.names[column.name], self.inputs.unseen.get(column.name)
-        arms = [(self._test(x, branch), branch.child) for branch in found]
-        shared, stops = f"{x} IS NULL" * (int(gap) == ALL_BRANCHES), [f"{x} IS NULL"] * (int(gap) == NO_BRANCH)
+        x, literals = self.inputs.names[column.name], self.inputs.literals.get(column.name, {})
+        if gap == ALL_BRANCHES:
+            x = self.inputs.known.get(column.name, x)
+        arms = [(self._test(x, branch, literals), branch.child) for branch in found]
+        shared, stops = f"{x} IS NULL" * (gap == ALL_BRANCHES), [f"{x} IS NULL"] * (gap == NO_BRANCH)
         routed = [name for branch in found for name in branch.categories]
-        if unseen and shared:
-            shared, routed = f"{shared} OR {x} = {self.dialect.string(unseen)}", [*routed, unseen]
-        if routed and len(routed) < len(column.categories) + bool(unseen):
-            others = self.dialect.strings(routed)
-            stops.append(f"{x} IS NOT NULL" if others == "NULL" else f"{x} NOT IN ({others})")
+        if routed and (len(routed) < len(column.categories) or x != self.inputs.known.get(column.name)):
+            others = ", ".join(literals[name] for name in routed if name in literals)
+            stops.append(f"{x} NOT IN ({others})" if others else f"{x} IS NOT NULL")
         return Split(arms + [(" OR ".join(stops), node)] * bool(stops), shared)
 
-    def _test(self, x: str, branch: Branch) -> str:
+    def _test(self, x: str, branch: Branch, literals: dict[str, str]) -> str:
         threshold, tests = branch.threshold, [f"{x} IS NULL"] * branch.gaps
         if branch.operator == "in":
-            names = self.dialect.strings(branch.categories)
-            tests.insert(0, f"{x} = {names}" if len(branch.categories) == 1 else f"{x} IN ({names})")
+            names = [literals[name] for name in branch.categories if name in literals] or ["NULL"]
+            tests.insert(0, f"{x} = {names[0]}" if len(names) == 1 else f"{x} IN ({', '.join(names)})")
         elif branch.operator == "present":
             tests.insert(0, f"{x} IS NOT NULL")
         elif isinstance(threshold, np.datetime64):
             tests.insert(0, f"{x} {branch.operator} {threshold.astype(np.int64)} /* {spell_threshold(threshold)} */")
         elif branch.operator:
-            number = str(threshold) if isinstance(threshold, int) else self.dialect.number(threshold)
-            tests.insert(0, f"{x} {branch.operator} {number.removesuffix('::float8')}")
+            number = str(threshold) if isinstance(threshold, int) else self.dialect.bound(threshold)
+            tests.insert(0, f"{x} {branch.operator} {number}")
         return " OR ".join(tests) or "FALSE"
 
     def rule(self, name: str, classes: Sequence[int] | None = None) -> Term:
@@ -82,9 +82,7 @@ class TreeTerms:
                 # The deepest branch goes on as further WHENs, so that nesting grows with the log of the size.
                 lines, rest = pending.pop(deepest)
                 arms, parts = [arm for arm in arms if arm[1] != deepest], [rest]
-            # Rows that stop come first, so that ELSE is left to a branch.
-            ordered = sorted(arms, key=lambda arm: arm[1] != node)
-            for test, child in reversed(ordered):
+            for test, child in reversed(arms):
                 if child in pending:
                     own, term = pending.pop(child)
                     parts.append(self.query.shallow(term._replace(sql=case(reversed(own))), CASE_DEPTH))
@@ -92,12 +90,18 @@ class TreeTerms:
                     parts[-1] = Term("", parts[-1].step, parts[-1].depth + CASE_DEPTH)
                 else:
                     value = str(numbers[child]) + ("" if classes is None else labels[classes[child]])
+                    value += " (no branch takes the row)" * (classes is not None and child == node)
                 lines.append(f"WHEN {test} THEN {value}" if lines else f"ELSE {value}")
             if shared:
                 lines.append(f"WHEN {shared} THEN {numbers[node]}  -- shared among the branches")
             pending[node] = lines, combined("", parts)
         lines, term = pending.get(0, ([], Term("", step)))
-        return self.query.column(name, term._replace(sql=case(reversed(lines)) if lines else "1"))
+        note = (
+            "Each tree: the rule that a row meets."
+            if classes is None
+            else "The tree: each rule's number, and its class."
+        )
+        return self.query.column(name, term._replace(sql=case(reversed(lines)) if lines else "1"), note)
 
     @cached_property
     def _ends(self) -> list[int]:
@@ -112,6 +116,7 @@ class TreeTerms:
         def among(nodes: list[int]) -> Term:
             [(usual, count)] = Counter(values[node] for node in nodes).most_common(1)
             if len(nodes) - count <= LONGEST_LOOKUP:
+                usual = usual if count > 1 or len(nodes) == 1 else values[nodes[-1]]
                 lines = [f"WHEN {numbers[node]} THEN {values[node]}" for node in nodes if values[node] != usual]
                 return Term(case([*lines, f"ELSE {usual}"], rule.sql) if lines else usual, rule.step, CASE_DEPTH)
             size = math.ceil(len(nodes) / min(16, math.ceil(len(nodes) / LONGEST_LOOKUP)))
@@ -126,15 +131,17 @@ class TreeTerms:
         """A class's probability where rows may be shared, added up in the order of `trees/blending.py`."""
         number, step, tree = self.dialect.number, self.inputs.step, self.tree
         answers, shares = self.model.node_probabilities[:, label].tolist(), self.model.shares.tolist()
-        order, zero, pending = adding_order(tree).tolist(), number(0.0), dict[int, Term]()
+        order, pending = adding_order(tree).tolist(), dict[int, Term]()
         roomy = self.dialect.name != "sqlite" or len(tree.levels) <= 2 * GUARDED_LEVELS - 1
         guarded = len(tree) if roomy else tree.levels[GUARDED_LEVELS].start
+        # What adds nothing is left out: a leaf that never gives the class, and a branch of such leaves.
         for node, (arms, shared) in reversed(self.splits.items()):
             tests, leaves, terms = {child: test for test, child in arms}, 0.0, []
-            lines = [f"WHEN {test} THEN {number(answers[child])}" for test, child in arms if child not in pending]
+            ends = [child for child in tests if (child == node or child not in self.splits) and answers[child]]
+            lines = [f"WHEN {tests[child]} THEN {number(answers[child])}" for child in ends]
             for child in (order[place] for place in tree.children(node)):
                 if child not in pending:
-                    leaves += shares[child] * answers[child]
+                    leaves += shares[child] * answers[child] * (child not in self.splits)
                     continue
                 weight = f"WHEN {shared} THEN {number(shares[child])} " * bool(shared)
                 depth = CASE_DEPTH + 2 if node < guarded else 2
@@ -142,13 +149,12 @@ class TreeTerms:
                 if node >= guarded:
                     sql = f"CASE {weight}WHEN {tests[child]} THEN 1 ELSE 0 END * {value.sql}"
                 elif shared:
-                    taken = f"WHEN {tests[child]} OR {shared} THEN CASE {weight}ELSE 1 END * {value.sql}"
-                    sql = case([taken, f"ELSE {zero}"])
+                    sql = f"CASE WHEN {tests[child]} OR {shared} THEN CASE {weight}ELSE 1 END * {value.sql} ELSE 0 END"
                 else:
-                    sql = case([f"WHEN {tests[child]} THEN {value.sql}", f"ELSE {zero}"])
+                    sql = f"CASE WHEN {tests[child]} THEN {value.sql} ELSE 0 END"
                 terms.append(combined(sql, [value], depth))
-            if lines:
-                lines = [f"WHEN {shared} THEN {number(leaves)}"] * bool(shared) + lines
-                terms.insert(0, Term(case([*lines, f"ELSE {zero}"]), step, CASE_DEPTH))
-            pending[node] = self.query.total(terms)
-        return pending[0]
+            if lines := lines + [f"WHEN {shared} THEN {number(leaves)}"] * bool(shared and leaves):
+                terms.insert(0, Term(brief([*lines, "ELSE 0"]), step, CASE_DEPTH))
+            if terms:
+                pending[node] = self.query.total(terms)
+        return pending.get(0, Term(number(0.0), step))
