@@ -36,8 +36,9 @@ def unpacked(content: bytes) -> Parts:
     stream = io.BytesIO(content[PREFIX.size :])
     header, arrays = json.loads(stream.read(PREFIX.unpack_from(content)[2])), {}
     for entry in header.pop("arrays"):
-        array = arrays[entry["name"]] = np.empty(entry["shape"], entry["type"])
+        array = np.empty(entry["shape"], entry["type"])
         stream.readinto(array.reshape(-1).view(np.uint8))
+        arrays[entry["name"]] = array.astype(entry.get("widen_to", entry["type"]))
     return header, arrays
 
 

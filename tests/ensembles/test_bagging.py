@@ -108,3 +108,14 @@ def test_a_single_row_is_enough(sampling, seed):
 def test_bad_parameters_are_refused(params, message):
     with pytest.raises(TallyError, match=message):
         BaggedTreesClassifier(**params).fit(*table())
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_rows_scored_a_few_at_a_time_get_the_same_answers(layout, monkeypatch):
+    random = np.random.default_rng(0)
+    X = layout(random.choice([0, 0, 1, 2.5, np.nan], (300, 5)))
+    model = BaggedTreesClassifier(n_estimators=3).fit(X, random.integers(4, size=300))
+    classes, shares = model.predict(X), model.predict_proba(X)
+    monkeypatch.setattr("tallyml.ensembles.model.CELLS_AT_ONCE", 4 * 23)
+    assert np.array_equal(model.predict(X), classes)
+    assert np.array_equal(model.predict_proba(X), shares)

@@ -105,3 +105,33 @@ def test_a_failed_write_leaves_the_old_file_whole(fault, tmp_path, monkeypatch):
     with pytest.raises((tm.TallyError, KeyboardInterrupt)):
         model.save(tmp_path / "model")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"model": b"old"}
+
+
+@pytest.mark.parametrize("weight", [1, 127, 128, 2**15, 2**31])
+def test_long_arrays_are_stored_narrow_and_come_back_the_same(weight):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(200, 2)), np.arange(200) % 50
+    model = tm.MRID4Classifier().fit(X, y, np.where(np.arange(200) == 7, weight, 1))._fitted
+    content, arrays = file.to_bytes(model), model.model.state().arrays
+    assert (len(content) < arrays["counts"].nbytes) == (weight < 2**31)
+    for name, array in file.from_bytes(content, "model").model.state().arrays.items():
+        assert array.dtype == arrays[name].dtype
+        assert np.array_equal(array, arrays[name])
+
+
+@pytest.mark.parametrize("wider", [b'"<f8"', b'"<u1"', b'"<i9"', b'"|O8"', b"[8,8]"])
+def test_an_array_widens_only_to_its_own_kind(wider):
+    model = tm.MRID4Classifier().fit(np.arange(200.0)[:, None], np.arange(200) % 50)._fitted
+    body = file.to_bytes(model)[:-32].replace(b'"widen_to":"<i8"', b'"widen_to":' + wider)
+    with pytest.raises(tm.TallyError, match="unknown type"):
+        file.from_bytes(signed(body), "model")
+
+
+def test_a_model_shares_no_memory_with_its_input_or_its_file(tmp_path):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    asked, model = X.copy(), tm.KNNClassifier(n_neighbors=1).fit(X, np.arange(50) % 5)
+    model.save(tmp_path / "model")
+    loaded = tm.load(tmp_path / "model")
+    X[:] = 0
+    (tmp_path / "model").write_bytes(b"")
+    assert model.predict(asked).tolist() == loaded.predict(asked).tolist() == [0, 1, 2, 3, 4] * 10

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -76,8 +77,11 @@ class Server(NamedTuple):
     process: psutil.Popen
 
     def executors(self):
-        children = self.process.children()
-        return [child for child in children if any("ExecutorBackend" in word for word in child.cmdline())]
+        found = []
+        for child in self.process.children():
+            with suppress(psutil.NoSuchProcess):  # One that was just killed is a zombie, or gone.
+                found += [child] * any("ExecutorBackend" in word for word in child.cmdline())
+        return found
 
 
 @pytest.fixture(scope="session")

@@ -198,7 +198,7 @@ class BayesModel(Model):
             "counts": (n, plan.first_category[-1]),
             "sums": (n, len(plan.multinomial)),
         }
-        arrays = {name: state.arrays[name].astype(np.float64) for name in shapes}
+        arrays = {name: state.arrays[name].astype(np.float64, copy=False) for name in shapes}
         for name, array in arrays.items():
             signed = name in ("origin", "mean")
             if array.shape != shapes[name] or not (np.isfinite(array) & (signed | (array >= 0))).all():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -26,7 +25,7 @@ from tallyml.data.selection import Layout, Usable, rows_of
 from tallyml.data.survey import Survey
 from tallyml.data.table import Table
 from tallyml.data.vocabulary import Vocabulary, plain
-from tallyml.data.weights import ClassWeight, Weighting, check_class_weight, class_factors, finest_unit
+from tallyml.data.weights import ClassWeight, Exact, Weighting, check_class_weight, class_factors, finest_unit
 from tallyml.engines.base import Blocks, Engine
 
 
@@ -126,14 +125,15 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
             "Name a column in columns or categorical to keep it."
         )
     vocabulary = Vocabulary(schema.classes)
-    sums, squares = ([Fraction(0)] * len(schema.classes) for _ in range(2))
+    sums: list[Exact] = [0] * len(schema.classes)
+    squares = sums.copy()
     for label, total in profile.class_weights.items():
-        sums[vocabulary.code(label)] += total
-        squares[vocabulary.code(label)] += profile.class_squares[label]
+        sums[code := vocabulary.code(label)] += total
+        squares[code] += profile.class_squares[label]
     factors = class_factors(roles.class_weight, schema.classes, sums)
     weighting = Weighting.of(sums, factors, survey.rows, profile.whole_weights)
     weighted = [weight * factor for weight, factor in zip(sums, factors, strict=True)]
-    scale = weighting.total / sum(weighted)
+    all_weight = sum(weighted)
 
     matrix, positions = profile.matrix, usable.layout.matrix_names.positions(features.names)
     has_gaps, storage = _gaps_and_storage(survey, positions)
@@ -157,12 +157,12 @@ def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
         cells_a_row=cells,
         bytes_a_row=12 + (12 * cells if sparse else sum(sizes)),
         unit=weighting.unit,
-        class_weights=np.array([float(weight * scale) for weight in weighted]),
+        class_weights=np.array([float(weight * weighting.total / all_weight) for weight in weighted]),
         unlabelled=survey.batches.map(partial(_unlabelled, usable, features)),
         unlabelled_rows=profile.unlabelled,
         left_out_rows=profile.input_rows - survey.rows,
         evidence=weighting.evidence(sums, squares),
-        mean_weight=float(sum(sums) / Fraction(weighting.total)),
+        mean_weight=float(sum(sums) / weighting.total),
         has_gaps=has_gaps,
         table=table,
         roles=roles,

@@ -141,10 +141,12 @@ class Encoder:
     def _sparse(self, batch: Batch) -> Any:
         from scipy.sparse import csr_array, hstack
 
+        from tallyml.data.sparse_columns import columns_at
+
         matrix, moved = batch.matrix, self._moved
         positions = np.delete(self._positions, moved) if len(moved) else self._positions
         if len(positions) != matrix.shape[1] or (positions[1:] <= positions[:-1]).any():
-            matrix = matrix[:, positions]
+            matrix = columns_at(matrix, positions)
         if len(moved):
             staying = np.delete(np.arange(len(self.columns)), moved)
             parts = [matrix]

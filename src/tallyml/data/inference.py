@@ -14,7 +14,7 @@ from tallyml.data.batch import FLOAT_EXACT, Kind, narrowest_integer
 from tallyml.data.profile import ColumnProfile, MatrixProfile, Profile, named_as_identifier
 from tallyml.data.schema import Column, Label
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import NUMBER, UNSEEN, WHOLE, Tally, categories_of, lookalikes, spell
+from tallyml.data.vocabulary import NUMBER, UNSEEN, WHOLE, Tally, categories_of, lookalikes, spell, spelled
 
 FEWEST_ROWS_TO_JUDGE = 50
 """In a smaller table, any column may look like an identifier."""
@@ -107,8 +107,8 @@ def infer_matrix_column(name: str, position: int, found: MatrixProfile, table: T
 
 def _categories(name: str, tally: Tally, fold_case: bool) -> list[str]:
     counts = tally.counts
-    spelled = counts if set(map(type, counts)) == {str} else {spell(value): count for value, count in counts.items()}
-    categories = categories_of(spelled, fold_case)
+    text = counts if (keys := spelled(counts)) is counts else dict(zip(keys, counts.values(), strict=True))
+    categories = categories_of(text, fold_case)
     _report_lookalikes(name, categories)
     return categories
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress, count, repeat
 from typing import Any
@@ -34,6 +34,11 @@ def spell(value: Label) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def spelled(values: Collection[Label]) -> Iterable[str]:
+    """The values themselves, if all are text."""
+    return values if set(map(type, values)) == {str} else map(spell, values)  # type: ignore[return-value]
+
+
 def plain(value: Any) -> Label:
     """A NumPy scalar as Python's."""
     return value.item() if isinstance(value, np.generic) else value  # type: ignore[no-any-return]
@@ -43,6 +48,13 @@ def loosely(text: str) -> str:
     """What is left of a value without its letter case, outer spaces and, for a whole number, its ".0"."""
     text = (text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")).strip().casefold()
     return whole[1] if "." in text and (whole := WHOLE.fullmatch(text)) else text
+
+
+def _all_loosely(values: Collection[str]) -> list[str]:
+    text = "".join(values)
+    if text.isascii() and "." not in text:  # With no Python call for each.
+        return list(map(str.lower, map(str.strip, values)))
+    return list(map(loosely, values))
 
 
 def as_labels(cells: Cells) -> Labels:
@@ -78,11 +90,9 @@ class Tally:
         self._most, self._ceiling, self._floats = most, HASHES, False
         if cells is not None:
             labels = as_labels(cells)
-            values = labels.listed()
-            counts = labels.counts
-            self._counts = dict(compress(zip(values, counts, strict=True), counts))
-            self._floats = bool(self._counts) and isinstance(values[0], float)
-            self._thin(HASHES)
+            values = list(compress(labels.listed(), labels.counts))
+            self._floats = bool(values) and isinstance(values[0], float)
+            self._keep(values, filter(None, labels.counts))
 
     @property
     def sampled(self) -> bool:
@@ -104,11 +114,17 @@ class Tally:
 
     def _thin(self, ceiling: int) -> None:
         if ceiling < self._ceiling or len(self._counts) > self._most:
-            hashes = _hashes(list(self._counts))
             self._ceiling = min(self._ceiling, ceiling)
+            self._keep(list(self._counts), self._counts.values())
+
+    def _keep(self, values: list[Any], counts: Iterable[int]) -> None:
+        pairs: Iterable[tuple[Any, int]] = zip(values, counts, strict=True)
+        if self.sampled or len(values) > self._most:
+            hashes = _hashes(values)
             while np.count_nonzero(hashes < self._ceiling) > self._most:
                 self._ceiling //= 2
-            self._counts = dict(compress(self._counts.items(), (hashes < self._ceiling).tolist()))
+            pairs = compress(pairs, (hashes < self._ceiling).tolist())
+        self._counts = dict(pairs)
 
 
 def _hashes(values: list[Any]) -> NDArray[np.int64]:
@@ -124,7 +140,7 @@ def _hashes(values: list[Any]) -> NDArray[np.int64]:
 
 def lookalikes(values: Collection[str]) -> list[list[str]]:
     """Groups of values that differ only in letter case or outer spaces."""
-    groups, keys = defaultdict(list), list(map(loosely, values))
+    groups, keys = defaultdict(list), _all_loosely(values)
     if len(set(keys)) < len(keys):
         for key, value in zip(keys, values, strict=True):
             groups[key].append(value)
@@ -171,7 +187,7 @@ class Vocabulary:
 
     @cached_property
     def _exact(self) -> dict[str, int]:
-        return dict(zip(map(spell, self.categories), count()))
+        return dict(zip(spelled(self.categories), count()))
 
     @cached_property
     def _loose(self) -> dict[str, int]:

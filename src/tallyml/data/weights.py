@@ -19,6 +19,8 @@ from tallyml.data.vocabulary import Vocabulary, plain
 
 TOTAL_BITS = 62
 ClassWeight = Mapping[Any, float] | str | None
+Exact = Fraction | int
+"""Whole numbers stay `int`, which adds up far sooner."""
 
 
 def exact_sums(labels: Labels, weights: NDArray[np.float64] | None, power: int = 1) -> Counter[Any]:
@@ -53,10 +55,10 @@ def check_class_weight(class_weight: ClassWeight) -> None:
     raise TallyError(f"class_weight must be 'balanced' or map classes to weights of 0 or more, not {class_weight!r}.")
 
 
-def class_factors(class_weight: ClassWeight, classes: list[Label], sums: list[Fraction]) -> list[Fraction]:
+def class_factors(class_weight: ClassWeight, classes: list[Label], sums: list[Exact]) -> list[Exact]:
     if class_weight == "balanced":
-        return [1 / total if total else Fraction(1) for total in sums]
-    factors = [Fraction(1)] * len(classes)
+        return [Fraction(1, total) if total else 1 for total in sums]
+    factors: list[Exact] = [1] * len(classes)
     if isinstance(class_weight, Mapping):
         vocabulary = Vocabulary(classes)
         codes = {label: vocabulary.code(plain(label)) for label in class_weight}
@@ -84,7 +86,7 @@ class Weighting:
     """The weight of all rows, in rows."""
 
     @classmethod
-    def of(cls, sums: list[Fraction], factors: list[Fraction], rows: int, whole: bool) -> Weighting:
+    def of(cls, sums: list[Exact], factors: list[Exact], rows: int, whole: bool) -> Weighting:
         repeats = whole and sum(sums) < 2**53
         total = int(sum(sums)) if repeats else rows
         if repeats and len({factor for factor, weight in zip(factors, sums, strict=True) if weight}) <= 1:
@@ -95,7 +97,7 @@ class Weighting:
         ]
         return cls(finest_unit(total), repeats, np.array(divisors), total)
 
-    def evidence(self, sums: list[Fraction], squares: list[Fraction]) -> NDArray[np.float64]:
+    def evidence(self, sums: list[Exact], squares: list[Exact]) -> NDArray[np.float64]:
         """By class, how many independent rows a row's worth of weight stands for (Kish's effective sample size)."""
         if self.divisors is None:
             return np.ones(len(sums))

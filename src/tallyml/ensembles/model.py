@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.data.block import Block
+from tallyml.data.keys import take
 from tallyml.data.model import Model, Scores, State
 from tallyml.data.schema import Schema
 from tallyml.trees.model import TreeModel
+
+CELLS_AT_ONCE = 2**19
 
 
 @dataclass(eq=False)
@@ -39,6 +42,15 @@ class BaggedModel(Model):
         return classes[:, None] == np.arange(len(self.schema.classes)) if probabilities is None else probabilities
 
     def score(self, block: Block, probabilities: bool) -> Scores:
+        # With many classes, each tree's answers for a whole block would take far more memory than the block.
+        size = max(1, CELLS_AT_ONCE // len(self.schema.classes))
+        if block.rows <= size:
+            return self._score(block, probabilities)
+        tiles = np.split(np.arange(block.rows, dtype=np.int32), range(size, block.rows, size))
+        classes, tables = zip(*(self._score(take(block, rows), probabilities) for rows in tiles), strict=True)
+        return Scores(np.concatenate(classes), np.concatenate(tables) if probabilities else None)
+
+    def _score(self, block: Block, probabilities: bool) -> Scores:
         mean = np.zeros((block.rows, len(self.schema.classes)))
         for tree in range(len(self.trees)):
             mean += self.answer(tree, block)

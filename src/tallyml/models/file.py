@@ -7,16 +7,16 @@ import json
 import math
 import os
 import struct
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
 from tallyml.base.files import replacing
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
 from tallyml.base.version import __version__
-from tallyml.data.batch import Kind
+from tallyml.data.batch import Kind, narrowest_integer
 from tallyml.data.columns import Columns
 from tallyml.data.model import State
 from tallyml.data.schema import Schema
@@ -29,6 +29,8 @@ PREFIX = struct.Struct("<8sIQQ")
 """The magic bytes, the format version, the header's length and the file's."""
 DIGEST_SIZE = 32
 TYPES = ("<i1", "<i2", "<i4", "<i8", "<f4", "<f8", "<u1")
+FEWEST_NARROWED = 2**12
+"""Shorter arrays of integers are stored as they are."""
 
 
 def to_bytes(fitted: Fitted) -> bytes:
@@ -38,7 +40,8 @@ def to_bytes(fitted: Fitted) -> bytes:
 def _parts(fitted: Fitted) -> list[Any]:
     """The file as buffers, among which are the model's own arrays."""
     state = fitted.model.state()
-    types = {name: f"<{array.dtype.kind}{array.itemsize}" for name, array in state.arrays.items()}
+    # The widest types come first, after a padded header, so that each array is aligned and is used where it is read.
+    stored = sorted(((name, _stored(array)) for name, array in state.arrays.items()), key=lambda own: -own[1].itemsize)
     header = {
         "written_by": __version__,
         "learner": learner_of(fitted.params).name,
@@ -47,10 +50,11 @@ def _parts(fitted: Fitted) -> list[Any]:
         "rows": fitted.rows,
         "schema": fitted.model.schema.to_json(),
         "values": state.values,
-        "arrays": [{"name": name, "type": types[name], "shape": array.shape} for name, array in state.arrays.items()],
+        "arrays": [_entry(name, array, state.arrays[name]) for name, array in stored],
     }
-    parts: list[Any] = [json.dumps(header, separators=(",", ":")).encode()]
-    parts += [np.ravel(array).astype(types[name], copy=False).view(np.uint8) for name, array in state.arrays.items()]
+    text = json.dumps(header, separators=(",", ":")).encode()
+    parts: list[Any] = [text + b" " * (-(PREFIX.size + len(text)) % 8)]
+    parts += [np.ravel(array).view(np.uint8) for _, array in stored]
     parts.insert(0, PREFIX.pack(MAGIC, FORMAT, len(parts[0]), PREFIX.size + sum(map(len, parts)) + DIGEST_SIZE))
     digest = hashlib.sha256()
     for part in parts:
@@ -58,9 +62,22 @@ def _parts(fitted: Fitted) -> list[Any]:
     return [*parts, digest.digest()]
 
 
-def from_bytes(content: bytes, name: str) -> Fitted:
+def _stored(array: NDArray[Any]) -> NDArray[Any]:
+    """Most counts are small, and a byte costs more to hash and write than to save."""
+    narrows = array.dtype.kind == "i" and array.size >= FEWEST_NARROWED
+    dtype = narrowest_integer(int(array.min()), int(array.max())) if narrows else array.dtype
+    return array.astype(dtype.newbyteorder("<"), copy=False)
+
+
+def _entry(name: str, stored: NDArray[Any], array: NDArray[Any]) -> dict[str, Any]:
+    entry = {"name": name, "type": f"<{stored.dtype.kind}{stored.itemsize}", "shape": array.shape}
+    return entry | ({"widen_to": f"<i{array.itemsize}"} if stored.itemsize < array.itemsize else {})
+
+
+def from_bytes(content: bytes | memoryview, name: str) -> Fitted:
+    """The model keeps a writable `content` as its own."""
     again = "Restore it from a copy, or train the model again."
-    if not content or not content.startswith(MAGIC[: len(content)]):
+    if not content or not MAGIC.startswith(content[: len(MAGIC)]):
         raise TallyError(f"{name} is not a tallyml model file. Give a file that `train -o` or `save` wrote.")
     _, version, header_size, size = PREFIX.unpack_from(content) if len(content) >= PREFIX.size else (0, 1, 0, math.inf)
     if version > FORMAT:
@@ -92,13 +109,14 @@ def from_bytes(content: bytes, name: str) -> Fitted:
 def _restore(header: dict[str, Any], data: memoryview) -> Fitted:
     arrays = {}
     for entry in header["arrays"]:
-        shape = entry["shape"]
-        if entry["type"] not in TYPES or len(shape) > 2 or not _all(int, shape) or min(shape, default=0) < 0:
+        shape, dtype = entry["shape"], entry.get("widen_to", entry["type"])
+        known = entry["type"] in TYPES and dtype in TYPES and entry["type"][1] == dtype[1] and entry["type"] <= dtype
+        if not known or len(shape) > 2 or not _all(int, shape) or min(shape, default=0) < 0:
             raise ValueError("an array has an unknown type or shape")
         stored = np.frombuffer(data, entry["type"], math.prod(shape))
         if max(shape, default=0) > max(stored.size, MAX_SPARSE_COLUMNS):
             raise ValueError("an array with no items has too many rows")
-        arrays[entry["name"]] = stored.astype(entry["type"][1:]).reshape(shape)
+        arrays[entry["name"]] = stored.astype(dtype[1:], copy=not stored.flags.behaved).reshape(shape)
         data = data[stored.nbytes :]
     learner, schema = LEARNERS[header["learner"]], Schema.from_json(header["schema"])
     _check_schema(schema)
@@ -154,14 +172,15 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Fitted:
     try:
-        with Path(path).open("rb", buffering=0) as file:
+        with open(path, "rb") as file:
             # A foreign file, which may be huge, is refused on its first bytes.
-            content = file.read(len(MAGIC))
+            content: bytes | memoryview = file.read(len(MAGIC))
             if content == MAGIC and file.seekable():
+                content = np.empty(file.seek(0, os.SEEK_END), np.uint8).data
                 file.seek(0)
-                content = file.readall()  # Joining would copy it.
+                content = content[: file.readinto(content)]
             elif MAGIC.startswith(content):
-                content += file.readall()
+                content = bytes(content) + file.read()
     except OSError as error:
         raise TallyError(f"Cannot read the model {os.fspath(path)}: {error.strerror}. Check the path.") from error
     return from_bytes(content, os.fspath(path))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csc_array, csr_array, vstack
 
 from tallyml.base import progress
 from tallyml.base.jit import kernel
@@ -32,10 +32,10 @@ class Index:
         distinct = np.flatnonzero(leader == np.arange(count))
         members, first_member, shift = distinct, np.arange(count + 1), 0
         if len(distinct) < count:
-            members, shift = np.argsort(leader, kind="stable"), count
-            first_member = np.append(0, np.cumsum(np.bincount(leader)[distinct]))
-            sums = csr_array((np.ones(count, np.int64), members, first_member), (len(distinct), count)) @ payloads
-            payloads = vstack([payloads, sums], format="csr")
+            point = np.cumsum(leader == np.arange(count))[leader] - 1
+            groups = csc_array((np.ones(count, np.int64), point, np.arange(count + 1)), (len(distinct), count)).tocsr()
+            members, first_member, shift = groups.indices, groups.indptr, count
+            payloads = vstack([payloads, groups @ payloads], format="csr")
         self.payloads = payloads
         self.points = Points(count=len(distinct), first_member=first_member, members=members, shift=shift)
         self.points.payload_start, self.points.payload_column = payloads.indptr, payloads.indices
@@ -84,8 +84,9 @@ def _leaders(rows: Rows) -> NDArray[np.int64]:
     for some in np.array_split(followers, len(followers) * rows.nbytes // max(len(rows), 1) // 2**22 + 1):
         # A hash is no proof. A row that differs from its leader stands alone, which costs time and nothing else.
         a, b = rows.matrix[some], rows.matrix[leader[some]]
-        differ = (a != b).sum(axis=1) > ((a != a) * (b != b)).sum(axis=1)
-        leader[some[differ]] = some[differ]
+        if len(some) and (unequal := a != b).max():
+            differ = unequal.sum(axis=1) > ((a != a) * (b != b)).sum(axis=1)
+            leader[some[differ]] = some[differ]
     return leader
 
 

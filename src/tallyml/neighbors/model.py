@@ -177,7 +177,7 @@ class KNNModel(Model):
 
 
 def _restored_rows(schema: Schema, arrays: dict[str, NDArray[Any]], class_counts: NDArray[np.int64]) -> Rows:
-    labels, wide = arrays["labels"].astype(np.int32), len(wide_features(schema))
+    labels, wide = arrays["labels"].astype(np.int32, copy=False), len(wide_features(schema))
     shape = (len(labels), len(schema.features) + wide)
     if labels.max() >= len(class_counts) or not np.array_equal(
         np.bincount(labels, None, len(class_counts)), class_counts
@@ -187,7 +187,7 @@ def _restored_rows(schema: Schema, arrays: dict[str, NDArray[Any]], class_counts
         matrix: Any = arrays["matrix"]
         sound = matrix.shape == shape and matrix.dtype.kind == "f" and not np.isinf(matrix).any()
     else:
-        data, starts = arrays["data"].astype(np.float64), arrays["indptr"]
+        data, starts = arrays["data"].astype(np.float64, copy=False), arrays["indptr"]
         matrix = csr_array((data, arrays["indices"], starts), shape)
         matrix.check_format(full_check=True)
         sound = (np.diff(starts) >= 0).all() and matrix.has_canonical_format and not (wide or np.isinf(data).any())

@@ -58,7 +58,9 @@ def rows_of(block: Block) -> Rows:
     if block.sparse is not None:
         return Rows(compressed(block.sparse), block.labels, block.first_row, block.marks)
     if isinstance(block.columns, MatrixColumns) and block.columns.whole and block.columns.matrix.dtype.kind == "f":
-        return Rows(np.array(block.columns.matrix, order="C"), block.labels, block.first_row, block.marks)
+        return Rows(
+            np.require(block.columns.matrix, None, ["C", "A", "W", "E"]), block.labels, block.first_row, block.marks
+        )
     values = values_of(_with_low_bits(block) if Domain.WIDE_INTEGER in block.domains else block)
     types = (TYPES[storage] for storage in set(values.storage.tolist()))
     matrix = np.empty((block.rows, values.n_columns), np.result_type(np.float32, *types))

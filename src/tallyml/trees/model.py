@@ -53,12 +53,14 @@ class TreeModel(Model):
 
     @cached_property
     def _map(self) -> Map:
-        return map_of(self.tree, np.searchsorted(self.used, np.arange(len(self.schema.features))))
+        return map_of(self.tree, self.used)
 
     @cached_property
     def node_probabilities(self) -> NDArray[np.float64]:
-        weights = self.tree.counts / self.tree.unit + self.smoothing
-        return weights / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        weights = self.tree.counts / self.tree.unit
+        weights += self.smoothing
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
 
     @cached_property
     def node_classes(self) -> NDArray[np.int32]:

@@ -129,7 +129,7 @@ class Tree:
             ((self.route_branch >= 0) & (self.route_branch < self.n_children[owner])).all(),
             ((self.route_code >= 0) & (self.route_code < categories[self.column[owner]])).all(),
             (np.diff(self.route_code) > 0)[np.diff(owner) == 0].all(),
-            self.counts.min() >= 0 and (self.counts.sum(axis=1, dtype=np.float64) > 0).all(),
+            self.counts.min() >= 0 and self.counts.any(axis=1).all(),
         ]
         if not all(sound):
             raise ValueError("its nodes do not form a tree")

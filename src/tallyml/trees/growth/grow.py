@@ -42,7 +42,7 @@ def grow(data: Binned) -> Draft:
         task_rows = disk_rows
     levels = Levels(blocks, data.bins, job, task_rows)
     top = levels.grow()
-    roots = {name: np.array([getattr(node, name) for node in levels.nodes]) for name in ("depth", "rows", "seed")}
+    roots = levels.nodes
     groups = packed(np.array(levels.small, np.int64), roots["rows"], task_rows, engine.workers)
 
     def job_at(nodes: Integers) -> Job:
@@ -58,7 +58,7 @@ def grow(data: Binned) -> Draft:
     for key, draft in (finish.on_disk if on_disk else finish.in_memory)(levels.blocks) if groups else ():
         subtrees.append((groups[key], draft))
         check_size(nodes := nodes + len(draft.column), job.most_nodes)
-    deferred = np.array(list(levels.deferral.children), np.int64)
+    deferred = np.array(levels.deferral.children, np.int64)
     for batch in in_batches(roots["rows"][deferred].tolist(), job.rows):
         at = deferred[batch]
         own = levels.blocks.map(RowsOf(levels.route_to(at), at, np.arange(len(at)))).cache()

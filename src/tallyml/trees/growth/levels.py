@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from tallyml.trees.growth.draft import Draft
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.passes import Census, CountPass, OpenPass, Wanted
 from tallyml.trees.growth.placement import Route, RowsOf, TreeBlock
-from tallyml.trees.growth.question import Question, is_to_split
+from tallyml.trees.growth.question import Question, are_to_split
 from tallyml.trees.growth.remaining import Remaining
 from tallyml.trees.growth.top import Top
 from tallyml.trees.members import ALL_BRANCHES
@@ -49,7 +50,6 @@ class Levels:
         self.bins, self.job, self.task_rows = bins, job, task_rows
         self.rules = rules_of(job.policy, job.rows)
         self.top, self.remaining, self.deferral = Top(job), Remaining(blocks, job), Deferral(job.rows)
-        self.nodes = self.top.nodes
         self.small: list[int] = []
         self._counted = 0
         self._every_column = np.arange(bins.n_columns, dtype=np.int32)
@@ -62,12 +62,16 @@ class Levels:
     def blocks(self) -> Blocks[TreeBlock]:
         return self.remaining.blocks
 
+    @property
+    def nodes(self) -> NDArray[Any]:
+        return self.top.nodes
+
     def route_to(self, nodes: Iterable[int], bare: Sequence[int] = ()) -> Route:
         return Route(self.bins, self.rules.n_classes, len(self.nodes), self.top.steps, list(nodes), bare)
 
     def grow(self) -> Draft:
         """The top of the tree. Its leaves that are `small` or deferred have yet to be grown."""
-        waiting = [Open(i, self._every_column) for i, node in enumerate(self.nodes) if node.rows > self.task_rows]
+        waiting = [Open(node, self._every_column) for node in self._seeming_large(range(len(self.nodes)))]
         while waiting or self._counted < len(self.nodes):
             waiting = self._count(waiting)
             if waiting:
@@ -84,7 +88,7 @@ class Levels:
         lookaheads = lookahead.planned(self.bins, ahead, self._most_tables - len(wanted))
         route = self.route_to(
             [*range(self._counted, len(self.nodes)), *(node for own in wanted for node in own.nodes), *slot_of],
-            list(self.deferral.children),
+            self.deferral.children,
         )
         sparse = self.job.tuning.sparse_counts
         count = CountPass(route, self._counted, len(self.top.neighbours), wanted, lookaheads, sparse)
@@ -105,14 +109,13 @@ class Levels:
         counted = lookahead.children(lookaheads, census.classes[new:], tables[len(batch) :])
         for own, children in zip(lookaheads, counted, strict=True):
             by_id[own.node].ahead[own.split.column] = children
-        for index, row in enumerate(census.classes[:new], self._counted):
-            if index in self.deferral.children:
-                self.nodes[index].count(row)
-            elif self.nodes[index].counts is None and self._classify(index, row):
-                by_id.setdefault(index, Open(index, self._every_column))
-        self.deferral.settle(self.nodes, self._counted)
+        fresh = np.flatnonzero(~self.nodes["counted"][self._counted :]) + self._counted
+        self.top.count(fresh, census.classes[fresh - self._counted])
+        for index in self._classify(fresh[~np.isin(fresh, self.deferral.children)]):
+            by_id.setdefault(index, Open(index, self._every_column))
+        self.deferral.settle(self.nodes["rows"], self._counted)
         self._counted = len(self.nodes)
-        return [node for index, node in by_id.items() if self.nodes[index].large]
+        return [node for index, node in by_id.items() if self.nodes["large"][index]]
 
     def _tables_wanted(self, batch: list[Open]) -> tuple[list[Wanted], dict[int, int]]:
         """A table for each node. An heir's is that of its siblings that have none of their own."""
@@ -125,18 +128,20 @@ class Levels:
             wanted.append(Wanted(np.array(counted, np.int64), node.active))
         return wanted, slot_of
 
-    def _classify(self, index: int, counts_and_rows: Integers) -> bool:
-        node = self.nodes[index]
-        node.count(counts_and_rows)
-        if is_to_split(self._judge, counts_and_rows[:-1], node.rows, node.depth):
-            node.large = node.rows > self.task_rows
-            if not node.large:
-                self.small.append(index)
-        return node.large
+    def _classify(self, counted: Integers) -> list[int]:
+        """Note which of these nodes are small, and return those that are large."""
+        facts = self.nodes[counted]
+        to_split = are_to_split(self._judge, facts["counts"], facts["rows"], facts["depth"])
+        self.nodes["large"][counted] = large = to_split & (facts["rows"] > self.task_rows)
+        self.small += counted[to_split & ~large].tolist()
+        return counted[large].tolist()  # type: ignore[no-any-return]
+
+    def _seeming_large(self, nodes: range) -> list[int]:
+        return [nodes[at] for at in np.flatnonzero(self.nodes["rows"][nodes.start : nodes.stop] > self.task_rows)]
 
     def _looks_ahead(self, node: Open) -> bool:
         forced, narrow = self.job.tuning.two_levels, len(node.active) <= lookahead.NARROW_TABLE
-        pays = narrow and not self.blocks.resident and self.nodes[node.node].rows > 2 * self.task_rows
+        pays = narrow and not self.blocks.resident and bool(self.nodes["rows"][node.node] > 2 * self.task_rows)
         return self.rules.gaps == GAP_BRANCH and (pays if forced is None else forced)
 
     def _split(self, ready: list[Open]) -> list[Open]:
@@ -144,10 +149,9 @@ class Levels:
         questions = []
         for node in ready:
             facts = self.nodes[node.node]
-            assert facts.counts is not None
             assert node.table is not None
-            questions.append(Question(self.rules, self.bins, node.node, facts.counts, facts.rows, facts.depth))
-            questions[-1].start(node.table, node.active, self.job.sparse, facts.seed)
+            questions.append(Question(self.rules, self.bins, node.node, facts["counts"], facts["rows"], facts["depth"]))
+            questions[-1].start(node.table, node.active, self.job.sparse, facts["seed"])
         self._answer(questions)
         return [
             child for node, question in zip(ready, questions, strict=True) for child in self._branch(node, question)
@@ -175,28 +179,29 @@ class Levels:
         split, routes = decided
         facts, family = self.nodes[parent.node], self.top.split(parent.node, split, routes)
         shares = split.gap_branch == ALL_BRANCHES and split.weight[: split.n_branches].sum() < question.search.weight
-        if shares and self.deferral.defers(facts, family):
+        if shares and self.deferral.defers(int(facts["rows"]), family):
             return []
         if split.column in parent.ahead:
-            counted = zip(family, *parent.ahead[split.column], strict=True)
+            counts, tables = parent.ahead[split.column]
+            self.top.count(counted := np.array(family), counts)
             return [
-                Open(child, question.active, table=table) for child, row, table in counted if self._classify(child, row)
+                Open(child, question.active, table=tables[child - family.start]) for child in self._classify(counted)
             ]
-        if facts.depth + 1 >= self.rules.max_depth:
+        if facts["depth"] + 1 >= self.rules.max_depth:
             return []
-        children = [Open(child, question.active) for child in family if self.nodes[child].rows > self.task_rows]
+        children = [Open(child, question.active) for child in self._seeming_large(family)]
         for child in children:
-            if 2 * self.nodes[child.node].rows >= facts.rows and self.job.tuning.subtraction:
+            if 2 * self.nodes["rows"][child.node] >= facts["rows"] and self.job.tuning.subtraction:
                 child.inheritance = (question.table, family)
                 break
         return children
 
     def _drop_finished_rows(self, waiting: list[Open]) -> None:
         live = np.array([node.node for node in waiting] + self.small)
-        rows = sum(self.nodes[node].rows for node in live)
+        rows = int(self.nodes["rows"][live].sum())
         if self.remaining.worth_dropping(rows) and not self.deferral.children:
             self.remaining.keep_only(RowsOf(self.route_to(live), live, live, len(self.top.steps)), rows)
 
     @property
     def _activity(self) -> str:
-        return f"Growing level {self.nodes[-1].depth + 1}"
+        return f"Growing level {self.nodes['depth'][-1] + 1}"

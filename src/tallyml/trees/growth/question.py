@@ -47,15 +47,17 @@ ITEM_BYTES = 96
 """For a fetched value: itself, its copy when merged, and the scratch to sort it."""
 
 
-def is_to_split(search: Search, counts: Integers, rows: int, depth: int) -> bool:
-    search.totals[:] = counts
-    return _begin(search, rows, depth)
+def are_to_split(search: Search, counts: Integers, rows: Integers, depths: Integers) -> NDArray[np.bool_]:
+    """By node. The search is left at the start of the last."""
+    answers = np.empty(len(rows), np.bool_)
+    _begin(search, np.array(counts, order="C"), np.array(rows), np.array(depths), answers)
+    return answers
 
 
 class Question:
     def __init__(self, rules: Rules, bins: Bins, node: int, counts: Integers, rows: int, depth: int) -> None:
         self.node, self.search = node, new_search(rules, bins)
-        is_to_split(self.search, counts, rows, depth)
+        are_to_split(self.search, counts[None], np.array([rows]), np.array([depth]))
         self.cut = NO_CUT
         self._caution, self._dealt, self._rounds = 1, 0, 0
 
@@ -154,8 +156,11 @@ class Question:
 
 
 @kernel
-def _begin(search: Search, rows: int, depth: int) -> bool:
-    return begin(search, rows, depth)
+def _begin(search: Search, counts: Integers, rows: Integers, depths: Integers, answers: NDArray[np.bool_]) -> None:
+    for node in range(len(answers)):
+        for label in range(counts.shape[1]):
+            search.totals[label] = counts[node, label]
+        answers[node] = begin(search, rows[node], depths[node])
 
 
 @kernel
