@@ -8,7 +8,9 @@ from functools import cache
 
 import polars as pl
 from pyspark.ml.classification import DecisionTreeClassifier
+from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.tuning import CrossValidator
 from pyspark.sql import SparkSession
 
 import tallyml as tm
@@ -25,9 +27,12 @@ def exact_tree(data, memory=None):
     return tm.MRID4Classifier(purity=1, max_depth=DEPTH, n_jobs=THREADS, memory_limit=memory).fit(data, "y")
 
 
+def assembled(frame):
+    return VectorAssembler(inputCols=frame.columns[:-1], outputCol="features").transform(frame)
+
+
 def mllib_tree(frame, bins):
-    vectors = VectorAssembler(inputCols=frame.columns[:-1], outputCol="features").transform(frame)
-    return DecisionTreeClassifier(labelCol="y", impurity="entropy", maxDepth=DEPTH, maxBins=bins).fit(vectors)
+    return DecisionTreeClassifier(labelCol="y", impurity="entropy", maxDepth=DEPTH, maxBins=bins).fit(assembled(frame))
 
 
 def session():
@@ -84,6 +89,39 @@ def frame(run):
 def level_wise(run):
     """The table no longer fits a task, as on a cluster."""
     compare(run, "Spark, exact tree, from Parquet paths, 64 MB a task", True, "64MB", 32, None)
+
+
+@case
+def predict(run):
+    spark, folder, _ = setting(run.size(ROWS))
+    frame = spark.read.parquet(folder)
+    some = frame.limit(100_000)
+    model, peer = exact_tree(some), mllib_tree(some, 32)
+
+    def accuracy(predicted):
+        return predicted.selectExpr("avg(CAST(prediction = y AS DOUBLE))").first()[0]
+
+    theirs, expected = run.time(lambda: accuracy(peer.transform(assembled(frame))), warm=True)
+    ours, found = run.time(lambda: accuracy(model.predict(frame)), warm=True)
+    assert abs(found - expected) < 0.05
+    run.report("Spark, predict for a frame", ours, {"MLlib": theirs}, None)
+    ours, rules = run.time(lambda: model.explain(frame).selectExpr("count(DISTINCT rule)").first()[0])
+    assert rules == model.get_n_leaves()
+    run.report("Spark, explain for a frame", ours, {"MLlib, predictions only": theirs}, None)
+
+
+@case
+def evaluate(run):
+    spark, folder, _ = setting(run.size(ROWS))
+    frame = spark.read.parquet(f"{folder}/0.parquet")
+    peer = DecisionTreeClassifier(labelCol="y", impurity="entropy", maxDepth=6)
+    judge = MulticlassClassificationEvaluator(labelCol="y", metricName="accuracy")
+    search = CrossValidator(estimator=peer, estimatorParamMaps=[{}], evaluator=judge, numFolds=3)
+    theirs, expected = run.time(lambda: search.fit(assembled(frame)).avgMetrics[0])
+    model = tm.MRID4Classifier(purity=1, max_depth=6)
+    ours, found = run.time(lambda: tm.evaluate(model, frame, "y", folds=3, refit=True))
+    assert abs(found["mrid4"].accuracy - expected) < 0.05
+    run.report("Spark, three folds and a refit", ours, {"CrossValidator": theirs}, None)
 
 
 if __name__ == "__main__":

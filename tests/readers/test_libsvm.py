@@ -59,3 +59,8 @@ def test_generated_tables_round_trip(file, seed):
 def test_a_zero_is_the_same_written_or_left_out(file):
     with pytest.warns(Notice, match="applies only to its labels"):
         assert read(file("1 1:0\n0\n", "a.svm"), missing=0) == {"class": [1, None], "f1": [0, 0]}
+
+
+def test_labels_that_floats_cannot_tell_apart_are_refused(file):
+    with pytest.raises(TallyError, match=r"line 2 has a label of 2\^53"):
+        read(file("1 1:5\n9007199254740993 1:6\n", "a.svm"))

@@ -12,7 +12,7 @@ import polars as pl
 
 from tallyml.base.errors import TallyError, notify
 from tallyml.base.limits import MAX_SPARSE_COLUMNS
-from tallyml.data.batch import Batch, Kind
+from tallyml.data.batch import FLOAT_EXACT, Batch, Kind
 from tallyml.data.readers.chunks import Chunk, TextFile, read_chunks
 from tallyml.data.readers.entries import Entries
 from tallyml.data.readers.files import File
@@ -115,6 +115,8 @@ def _batch(indices: range, keep: list[str], options: Options, piece: tuple[int, 
         marks = options.missing_numbers.to_numpy()
         entries.values[np.isin(entries.values, marks[marks != 0])] = np.nan
     matrix = entries.sparse(len(indices))
+    for row in np.flatnonzero(np.abs(entries.heads) >= FLOAT_EXACT)[:1]:
+        raise TallyError(f"{entries.where(row)} has a label of 2^53 or more, which could be taken for its neighbour.")
     labels = pl.Series(TARGET, entries.heads)
     whole = labels.cast(pl.Int64, strict=False)
     labels = whole if whole.eq_missing(labels).all() else labels
