@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.data.batch import Kind
-from tallyml.data.keys import HIGHEST, numbers_of
+from tallyml.data.keys import HIGHEST
 from tallyml.data.model import Model, Scores
 from tallyml.data.schema import Column
 from tallyml.data.vocabulary import spell_date
@@ -19,7 +19,7 @@ from tallyml.trees.model import TreeModel
 Threshold = int | float | np.datetime64
 
 
-@dataclass
+@dataclass(slots=True)
 class Branch:
     """The rows of a node that go to one child."""
 
@@ -44,29 +44,25 @@ def node_calls(model: TreeModel, call: Call) -> NDArray[np.int32]:
 
 def branches(model: TreeModel, node: int) -> list[Branch]:
     tree = model.tree
-    if not tree.n_children[node]:
+    if not (count := tree.n_children.item(node)):
         return []
-    column = model.schema.features[tree.column[node]]
-    found = [Branch(child, column) for child in tree.children(node)]
+    column, first = model.schema.features[tree.column.item(node)], tree.first_child.item(node)
+    found = [Branch(child, column) for child in range(first, first + count)]
     if column.kind == Kind.CATEGORICAL:
         routes = tree.routes(node)
         for code, branch in zip(tree.route_code[routes].tolist(), tree.route_branch[routes].tolist(), strict=True):
             found[branch].operator = "in"
             found[branch].categories.append(column.categories[code])
-    elif tree.threshold[node] == HIGHEST:
+    elif tree.threshold.item(node) == HIGHEST:
         found[0].operator = "present"
     else:
-        threshold = _threshold(int(tree.threshold[node]), column)
-        for side, operator in zip(found, ("<=", ">"), strict=False):
-            side.operator, side.threshold = operator, threshold
-    if tree.gap_branch[node] >= 0:
-        found[tree.gap_branch[node]].gaps = True
+        value = (tree.threshold if column.wide_integer else tree.threshold_numbers).item(node)
+        threshold = np.datetime64(int(value // 1), column.unit) if column.kind == Kind.DATE else value
+        found[0].operator, found[1].operator = "<=", ">"
+        found[0].threshold = found[1].threshold = threshold
+    if (gap_branch := tree.gap_branch.item(node)) >= 0:
+        found[gap_branch].gaps = True
     return found
-
-
-def _threshold(key: int, column: Column) -> Threshold:
-    value = key if column.wide_integer else float(numbers_of(np.array([key]))[0])
-    return np.datetime64(int(value // 1), column.unit) if column.kind == Kind.DATE else value  # type: ignore[call-overload]
 
 
 def spell_threshold(threshold: Threshold) -> str:

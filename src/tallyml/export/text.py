@@ -69,7 +69,14 @@ class Outline:
     """The lines of one tree."""
 
     def __init__(self, model: TreeModel, full: bool, call: Call) -> None:
-        self.model, self.full, self.positive, self.classes = model, full, call.positive, node_calls(model, call)
+        self.model, self.full, self.positive, self.classes = (
+            model,
+            full,
+            call.positive,
+            node_calls(model, call).tolist(),
+        )
+        self.names = [spell(label) for label in model.schema.classes]
+        self.rows = model.tree.counts.sum(axis=1).tolist()
 
     def depth_that_fits(self, lines: int) -> int:
         depth = 1
@@ -86,7 +93,7 @@ class Outline:
             line, depth = stack.pop()
             text = "|   " * (depth - 1) if depth <= DEEPEST_INDENT else "|   " * (DEEPEST_INDENT - 1) + f"[{depth}] "
             text += condition(line.test, line.otherwise, None if self.full else LONGEST_LIST)
-            inner = bool(self.model.tree.n_children[line.nodes[0]])
+            inner = self.model.tree.n_children.item(line.nodes[0]) > 0
             if inner and (max_depth is None or depth < max_depth):
                 stack += [(deeper, depth + 1) for deeper in reversed(self._lines_at(line.nodes[0]))]
                 yield text
@@ -95,7 +102,7 @@ class Outline:
 
     def _lines_at(self, node: int) -> list[Line]:
         found = branches(self.model, node)
-        if self.full:
+        if self.full or (len(found) == 2 and found[0].operator != "in"):
             return [Line(branch, [branch.child]) for branch in found]
         lines: list[Line] = []
         by_class: dict[int, Line] = {}
@@ -119,11 +126,13 @@ class Outline:
     def _outcome(self, nodes: list[int]) -> str:
         """The class, its share of the training rows, how many those are, and the positive class's probability."""
         model, label = self.model, self.classes[nodes[0]]
-        weights, names = model.tree.counts[nodes].sum(axis=0) / model.tree.unit, model.schema.classes
-        text = f"{spell(names[label])} ({weights[label] / weights.sum():.0%} of {spell_rows(weights.sum())})"
+        own = rows = 0
+        for node in nodes:
+            own, rows = own + model.tree.counts.item(node, label), rows + self.rows[node]
+        text = f"{self.names[label]} ({own / rows:.0%} of {spell_rows(rows / model.tree.unit)})"
         if self.positive is None:
             return text
-        return f"{text}, p_{spell(names[self.positive])} {model.node_probabilities[nodes[0], self.positive]:.4g}"
+        return f"{text}, p_{self.names[self.positive]} {model.node_probabilities[nodes[0], self.positive]:.4g}"
 
 
 def condition(branch: Branch, otherwise: bool = False, most: int | None = None) -> str:

@@ -50,6 +50,11 @@ class Tree:
         return np.cumsum(self.n_routes, dtype=np.int64) - self.n_routes
 
     @cached_property
+    def threshold_numbers(self) -> NDArray[np.float64]:
+        """What the thresholds stand for, where their columns are compared as floats."""
+        return numbers_of(self.threshold)
+
+    @cached_property
     def parent(self) -> Integers:
         """Of each node but the root."""
         return np.repeat(np.arange(len(self)), self.n_children)
