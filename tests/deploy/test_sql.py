@@ -115,7 +115,7 @@ def test_duckdb_keeps_nanoseconds_and_time_zones(trained, start):
 
 
 def test_sqlite_reads_every_double_exactly():
-    from tallyml.export.sql_dialects import DIALECTS
+    from tallyml.export.sql.dialects import DIALECTS
 
     random = np.random.default_rng(0)
     values = [*random.integers(0, 2047 << 52, 3000).view(float).tolist(), *random.random(3000).tolist(), 5e-324]

@@ -89,7 +89,7 @@ def test_plain_reads_typed_columns_as_they_are(engine, learner):
 
 
 def test_thresholds_are_short_and_exact(engine):
-    from tallyml.export.sql_dialects import DIALECTS
+    from tallyml.export.sql.dialects import DIALECTS
 
     random, dialect = np.random.default_rng(0), DIALECTS[engine.dialect]
     values = [int(random.integers(-(10**n), 10**n)) / 10 ** int(random.integers(n + 1)) for n in [*range(1, 17)] * 8]

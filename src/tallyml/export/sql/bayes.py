@@ -10,8 +10,8 @@ from tallyml.bayes.scoring import WORST
 from tallyml.data.batch import Kind
 from tallyml.data.numbers import LOW_BITS
 from tallyml.data.vocabulary import spell
-from tallyml.export.sql_inputs import Inputs
-from tallyml.export.sql_query import CASE_DEPTH, Term, brief, case
+from tallyml.export.sql.inputs import Inputs
+from tallyml.export.sql.query import CASE_DEPTH, Term, brief, case
 
 LEAST_LOG = float(np.log(5e-324))
 NEGLIGIBLE = 1e-150

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tallyml.base.errors import TallyError
-from tallyml.export.sql_dialects import NAME_BREAK, Dialect
+from tallyml.export.sql.dialects import NAME_BREAK, Dialect
 
 CASE_DEPTH = 6
 """The entries that a CASE keeps on SQLite's parser stack, which holds 100, while it reads a branch."""

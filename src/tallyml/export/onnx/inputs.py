@@ -11,7 +11,7 @@ import numpy as np
 from tallyml.data.batch import GAP, MISSING, UNSEEN, Kind
 from tallyml.data.schema import Column
 from tallyml.data.vocabulary import NUMBER
-from tallyml.export.onnx_graph import DOUBLE, INT, TEXT, Graph
+from tallyml.export.onnx.graph import DOUBLE, INT, TEXT, Graph
 from tallyml.export.spellings import NUMBER_PATTERN, SPACES, Spellings
 
 LONGEST_PATTERN = 100_000

@@ -9,8 +9,8 @@ import numpy as np
 
 from tallyml.data.batch import UNSEEN
 from tallyml.data.keys import HIGHEST, numbers_of
-from tallyml.export.onnx_graph import DOUBLE, INT, Graph, sequence, tensor
-from tallyml.export.onnx_inputs import read, type_of
+from tallyml.export.onnx.graph import DOUBLE, INT, Graph, sequence, tensor
+from tallyml.export.onnx.inputs import read, type_of
 from tallyml.trees.blending import adding_order
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.model import TreeModel

@@ -10,12 +10,12 @@ from tallyml.bayes.model import BayesModel
 from tallyml.data.model import Model
 from tallyml.data.vocabulary import spell
 from tallyml.ensembles.model import BaggedModel
-from tallyml.export import sql_bayes
 from tallyml.export.branches import node_calls, trees_of
-from tallyml.export.sql_dialects import Dialect, dialect_named
-from tallyml.export.sql_inputs import Inputs
-from tallyml.export.sql_query import CASE_DEPTH, Query, Term, case, combined
-from tallyml.export.sql_trees import TreeTerms
+from tallyml.export.sql import bayes
+from tallyml.export.sql.dialects import Dialect, dialect_named
+from tallyml.export.sql.inputs import Inputs
+from tallyml.export.sql.query import CASE_DEPTH, Query, Term, case, combined
+from tallyml.export.sql.trees import TreeTerms
 from tallyml.models.call import Call
 from tallyml.models.fitted import Fitted
 from tallyml.models.multilabel import RelevanceModel
@@ -89,9 +89,9 @@ def _answer(model: Model, inputs: Inputs, call: Call) -> Answer:
     query, labels = inputs.query, [inputs.dialect.label(label) for label in model.schema.classes]
     rule, note = None, "The probability of each class."
     if isinstance(model, BayesModel):
-        scores = sql_bayes.scores(model, inputs)
+        scores = bayes.scores(model, inputs)
         best = _greatest(query, scores)
-        shares = sql_bayes.probabilities(inputs, scores, best, list(map(spell, model.schema.classes)))
+        shares = bayes.probabilities(inputs, scores, best, list(map(spell, model.schema.classes)))
         if call.threshold is None:
             return Answer(_likeliest(best, scores, labels), shares)
     elif isinstance(model, BaggedModel):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tallyml.data.schema import Column
 from tallyml.data.vocabulary import NUMBER, TRUTHS, WHOLE, Vocabulary, _as_number, loosely, spell
 from tallyml.export.spellings import NUMBER_PATTERN, SPACES, Spellings
-from tallyml.export.sql_query import CASE_DEPTH, SOURCE, Query, Term, brief
+from tallyml.export.sql.query import CASE_DEPTH, SOURCE, Query, Term, brief
 
 MOST_REPLACEMENTS = 12
 """In one expression."""

@@ -20,9 +20,9 @@ try:
 except ImportError:
     raise TallyError("ONNX export needs the onnx package. Install it with: pip install 'tallyml[onnx]'") from None
 
-from tallyml.export.onnx_graph import DOUBLE, INT, OPSETS, Graph
-from tallyml.export.onnx_inputs import type_of
-from tallyml.export.onnx_trees import Cells, TreeGraph
+from tallyml.export.onnx.graph import DOUBLE, INT, OPSETS, Graph
+from tallyml.export.onnx.inputs import type_of
+from tallyml.export.onnx.trees import Cells, TreeGraph
 
 MOST_BYTES = 2**31 - 2**26
 """What one protocol buffer holds, less some for all but the nodes."""

@@ -12,8 +12,8 @@ from tallyml.data.batch import Kind
 from tallyml.data.encoding import BLANKS
 from tallyml.data.schema import Column, Schema
 from tallyml.data.vocabulary import NUMBER
-from tallyml.export.sql_categories import Keys
-from tallyml.export.sql_query import SOURCE, Query, Term, brief
+from tallyml.export.sql.categories import Keys
+from tallyml.export.sql.query import SOURCE, Query, Term, brief
 
 NUMBER_GAPS = (*BLANKS, "na", "n/a", "nan", "null")
 MOST_MICROS = 2**63 // 1000 - 1

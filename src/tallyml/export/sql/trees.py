@@ -12,9 +12,9 @@ import numpy as np
 
 from tallyml.data.vocabulary import spell
 from tallyml.export.branches import Branch, branches, spell_threshold
-from tallyml.export.sql_dialects import remark
-from tallyml.export.sql_inputs import Inputs
-from tallyml.export.sql_query import CASE_DEPTH, Term, brief, case, combined
+from tallyml.export.sql.dialects import remark
+from tallyml.export.sql.inputs import Inputs
+from tallyml.export.sql.query import CASE_DEPTH, Term, brief, case, combined
 from tallyml.trees.blending import adding_order
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.model import TreeModel
