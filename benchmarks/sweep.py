@@ -56,6 +56,8 @@ class Case:
     depth: int | None = None
     calls: int = 0
     """If set, only prediction is timed: so many calls with one row each."""
+    ties: bool = False
+    """Whether neighbours or their votes often tie, which each side settles in its own way."""
 
 
 def read_only(X):
@@ -71,14 +73,14 @@ CASES = {
     "one-row-frame": Case(partial(shapes.many_categories, values=100), 5000, 2000, calls=20),
     "5000-columns": Case(partial(shapes.plain, columns=5000), 500, 1000),
     "5000-column-frame": Case(shapes.wide_frame, 500, 1000),
-    "200-classes": Case(shapes.many_classes, 10_000),
+    "200-classes": Case(shapes.many_classes, 10_000, ties=True),
     "100000-categories": Case(partial(shapes.many_categories, values=100_000), 300_000, 100_000, 100, depth=8),
     "rare-class": Case(shapes.rare_class, 100_000),
     "half-missing": Case(shapes.half_missing, 20_000),
     "sorted": Case(shapes.sorted_columns, 20_000),
     "constant": Case(shapes.constant_columns, 50_000),
     "heavy-tailed": Case(shapes.heavy_tails, 30_000),
-    "duplicated": Case(shapes.duplicated, 100_000),
+    "duplicated": Case(shapes.duplicated, 100_000, ties=True),
     "sparse-text": Case(shapes.sparse_text, 10_000, 10_000),
     "fortran": Case(shapes.plain, 30_000, layout=np.asfortranarray),
     "float64": Case(shapes.plain, 30_000, layout=np.float64),
@@ -168,6 +170,14 @@ def rounds(run, case, new, save, load, learner, X, y, asked):
     return {work: statistics.median(seconds[work]) for work in works}, predicted
 
 
+def check(found, expected, answers, same, share, what):
+    """The `same` model must give the same classes. Another must beat guessing by a `share` of the peer's margin."""
+    assert not same or np.mean(found != expected) <= 1e-4, (*what, np.mean(found != expected))  # Rounding.
+    guess = np.bincount(answers).max() / len(answers)
+    ours, theirs = (accuracy_score(answers, predicted) - guess for predicted in (found, expected))
+    assert ours > min(theirs, share * theirs) - len(answers) ** -0.5, (*what, ours, theirs)
+
+
 def compared(run, name, learners):
     """Rows of the table: the ratio, the case, the learner, the work and both times."""
     case = CASES[name]
@@ -177,10 +187,10 @@ def compared(run, name, learners):
     X, y, tests, answers = case.layout(whole[known]), labels[known], case.layout(whole[~known]), labels[~known]
     del whole
     text = isinstance(X, pd.DataFrame) and X.select_dtypes(exclude="number").shape[1] > 0
-    threads = (
-        THREADS if rows * X.shape[1] > 100_000 else 1
-    )  # On less, starting them costs the peer more than they save.
-    needs = text, isinstance(X, np.ndarray) and np.isnan(X).any(), issparse(X), threads
+    # On less, starting threads costs the peer more than they save.
+    threads = THREADS if rows * X.shape[1] > 100_000 else 1
+    gaps = isinstance(X, np.ndarray) and np.isnan(X).any()
+    needs = text, gaps, issparse(X), threads
     peers = {}
     for learner in learners:
         some = slice(case.asked_of_knn if learner == "knn" else None)
@@ -193,10 +203,10 @@ def compared(run, name, learners):
             peers[peer] = rounds(run, case, partial(their_model, peer, case.depth, *needs), pickled, unpickled, *data)
         ours, found = rounds(run, case, partial(our_model, learner, case.depth), Classifier.save, tm.load, *data)
         theirs, expected = peers[peer]
-        # The models differ by design. Ours must beat guessing by a fair part of what theirs does.
-        guess = np.bincount(answers[some]).max() / len(found)
-        gains = [accuracy_score(answers[some], predicted) - guess for predicted in (found, expected)]
-        assert run.smoke or gains[0] > min(gains[1], gains[1] / 5) - len(found) ** -0.5, (name, learner, gains)
+        if not run.smoke:
+            same = not (text or gaps) and (learner == "bayes" or (learner == "knn" and not case.ties))
+            # MRID4 splits by plain gain, and so on the text column with the most values.
+            check(found, expected, answers[some], same, 0.2 if text and learner == "mrid4" else 0.75, (name, learner))
         for work, seconds in ours.items():
             yield theirs[work] / seconds, name, learner, work, seconds, theirs[work]
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import tallyml as tm
-from tallyml.data import vocabulary
+from tallyml.data import tally
 from tallyml.evaluation import job, splits
 from tests.evaluation.tables import figures, visits, with_scores
 
@@ -77,7 +77,7 @@ def test_a_holdout_takes_its_share_of_every_class(tmp_path):
 @pytest.mark.parametrize("options", [{"folds": 3}, {"holdout": 0.3}])
 def test_a_group_is_on_one_side(tmp_path, monkeypatch, options, many):
     if many:
-        monkeypatch.setattr(splits, "Tally", type("Few", (vocabulary.Tally,), {"sampled": True}))
+        monkeypatch.setattr(splits, "Tally", type("Few", (tally.Tally,), {"sampled": True}))
     table = TABLE.with_columns(
         clinic=pl.when(pl.col("age") > 80).then(pl.col("clinic").str.to_uppercase()).otherwise("clinic")
     )

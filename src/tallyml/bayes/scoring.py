@@ -137,24 +137,20 @@ def score_dense(terms: Terms, values: Values, classes: I32, probabilities: F64, 
 def score_sparse(
     terms: Terms, values: Values, data: F64, classes: I32, probabilities: F64, scratch: F64
 ) -> tuple[int, float]:
-    n, scores, stored, columns = terms.n_classes, offset(scratch, 0), offset(data, 0), values.entry_column
-    distribution, first_slot, all_slots = terms.distribution, terms.first_slot, terms.slots
+    n, scores = terms.n_classes, offset(scratch, 0)
     for row in range(len(classes)):
         for k in range(n):
             scores[k] = terms.zeros[k]
         for entry in range(values.row_start[row], values.row_start[row + 1]):
-            column, value = as_int(columns[entry]), stored[entry]
-            if distribution[column] == MULTINOMIAL and 0 <= value < WORST:  # Text, with no detour.
-                slots = offset(all_slots, first_slot[column] * n)
-                if n == 2:  # Setting up the loop would cost more than its work.
-                    scores[0], scores[1] = scores[0] + value * slots[0], scores[1] + value * slots[1]
-                    continue
+            column = as_int(values.entry_column[entry])
+            if terms.distribution[column] == MULTINOMIAL and 0 <= data[entry] < WORST:  # Text, with no detour.
+                slots = offset(terms.slots, terms.first_slot[column] * n)
                 for k in range(n):
-                    scores[k] += value * slots[k]
+                    scores[k] += data[entry] * slots[k]
                 continue
-            if _unusable(value, distribution[column]):
-                return column, value
-            _add_term(terms, column, value, 1.0, scores)
+            if _unusable(data[entry], terms.distribution[column]):
+                return column, data[entry]
+            _add_term(terms, column, data[entry], 1.0, scores)
             if terms.distribution[column] <= GAUSSIAN and not terms.is_far[column]:
                 _add_term(terms, column, 0.0, -1.0, scores)
         for place in range(terms.n_far):

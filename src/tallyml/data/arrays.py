@@ -19,6 +19,7 @@ from tallyml.data.batch import GAP, Cells, Dates, Labels, Numbers, check_range, 
 from tallyml.data.views import TYPES
 
 PLAIN_TYPES = set(TYPES)
+MANY_TEXTS = 2**12
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -115,6 +116,8 @@ def cells_of_array(column: Any, name: str) -> Cells:
     if _is_text(kind) or test.is_boolean(kind):
         column = column.dictionary_encode()
     if test.is_dictionary(column.type):
+        if _is_text(column.dictionary.type) and len(column.dictionary) >= MANY_TEXTS:
+            return _many_texts(column.indices, column.dictionary.cast(pa.large_string()), kind == column.type)
         if _is_text(column.dictionary.type):
             values = column.dictionary.to_numpy(False).tolist()  # Many times faster than `to_pylist`.
         else:
@@ -142,6 +145,14 @@ def cells_of_array(column: Any, name: str) -> Cells:
 
 def _is_text(kind: Any) -> bool:
     return str(kind) in ("string", "large_string", "string_view")
+
+
+def _many_texts(indices: Any, texts: Any, given: bool) -> Labels:
+    """As `_distinct`, within Arrow."""
+    if given:
+        distinct = texts.dictionary_encode()
+        indices, texts = distinct.indices.take(indices), distinct.dictionary
+    return Labels(indices.fill_null(-1).to_numpy().astype(narrowest_integer(-1, len(texts))), texts)
 
 
 def _distinct(codes: NDArray[Any], values: list[Any], gaps: Any, given: bool) -> Labels:

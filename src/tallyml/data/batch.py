@@ -59,15 +59,24 @@ class Labels:
     codes: NDArray[Any]
     """Positions in `values`, and -1 for a gap."""
     values: Any
-    """Distinct text, booleans or numbers, as a list or a Polars series. Some may be unused."""
+    """Distinct text, booleans or numbers, as a list or a Polars series. Some may be unused.
+
+    Many texts from a frame stay an Arrow array, which is counted and looked up with no Python object for each.
+    """
 
     @property
     def nbytes(self) -> int:
-        return self.codes.nbytes + (
-            80 * len(self.values) if isinstance(self.values, list) else int(self.values.estimated_size())
-        )
+        if isinstance(self.values, list):
+            return self.codes.nbytes + 80 * len(self.values)
+        return self.codes.nbytes + int(self.values.nbytes if self.in_arrow else self.values.estimated_size())
+
+    @property
+    def in_arrow(self) -> bool:
+        return hasattr(self.values, "dictionary_encode")
 
     def listed(self) -> list[Any]:
+        if self.in_arrow:
+            return self.values.to_numpy(False).tolist()  # type: ignore[no-any-return]
         return self.values if isinstance(self.values, list) else self.values.to_list()
 
     def gaps(self) -> NDArray[np.bool_]:

@@ -164,10 +164,7 @@ class Encoder:
 def _codes(cells: Cells, vocabulary: Vocabulary) -> NDArray[Any]:
     """Text that a file reads as a gap is one in a frame too, unless it is a category."""
     labels = as_labels(cells)
-    values = labels.listed()
-    table = vocabulary.table(values, narrowest_integer(UNSEEN, len(vocabulary.categories)))
-    table[[at for at in np.flatnonzero(table == UNSEEN).tolist() if str(values[at]).strip() in BLANKS]] = MISSING
-    return labels.looked_up(table)
+    return labels.looked_up(vocabulary.table(labels, narrowest_integer(UNSEEN, len(vocabulary.categories)), BLANKS))
 
 
 def _marked(values: NDArray[Any], missing: Sequence[str]) -> NDArray[np.bool_]:

@@ -14,7 +14,8 @@ from tallyml.data.batch import FLOAT_EXACT, Kind, narrowest_integer
 from tallyml.data.profile import ColumnProfile, MatrixProfile, Profile, named_as_identifier
 from tallyml.data.schema import Column, Label
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import NUMBER, UNSEEN, WHOLE, Tally, categories_of, lookalikes, spell, spelled
+from tallyml.data.tally import Tally
+from tallyml.data.vocabulary import NUMBER, UNSEEN, WHOLE, categories_of, lookalikes, spell, spelled
 
 FEWEST_ROWS_TO_JUDGE = 50
 """In a smaller table, any column may look like an identifier."""

@@ -12,7 +12,8 @@ from tallyml.data.inference import FEWEST_ROWS_TO_JUDGE, Finding
 from tallyml.data.profile import ColumnProfile, words_of
 from tallyml.data.survey import Survey
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import Tally, spell
+from tallyml.data.tally import Tally
+from tallyml.data.vocabulary import spell
 from tallyml.engines.base import Engine
 
 CODE_WORDS = {"code", "zip", "postcode", "type", "category", "status", "id"}

@@ -14,7 +14,7 @@ from tallyml.base.errors import TallyError
 from tallyml.base.limits import MAX_CLASSES
 from tallyml.data.batch import GAP, Batch, Cells, Dates, Kind, Labels
 from tallyml.data.selection import Layout, Usable
-from tallyml.data.vocabulary import SAMPLED_VALUES, Tally
+from tallyml.data.tally import SAMPLED_VALUES, Tally
 from tallyml.data.weights import exact_sums
 
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")

@@ -1,27 +1,23 @@
-"""Categories: counting them, spelling them, putting them in order and matching them later."""
+"""Categories: spelling them, putting them in order and matching them later."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress, count, repeat
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyml.base.hashing import scramble
 from tallyml.data.batch import MISSING as MISSING
 from tallyml.data.batch import UNSEEN as UNSEEN
 from tallyml.data.batch import Cells, Dates, Labels
 from tallyml.data.schema import Label
 
-SAMPLED_VALUES = 2**16
-HASHES = 2**32
 WHOLE = re.compile(r"(-?\d+)(\.0*)?")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -78,66 +74,6 @@ def spell_date(moment: np.datetime64) -> str:
     return str(np.datetime_as_string(moment, "auto")).replace("T", " ")
 
 
-class Tally:
-    """How many rows have each value of a column. Tallies add up to the same result in any order.
-
-    Past `most` values it keeps only those whose hash lies under a ceiling. That is a fair sample, enough
-    to tell an identifier in little memory, and it too is the same in any order.
-    """
-
-    def __init__(self, cells: Cells | None = None, most: int = SAMPLED_VALUES) -> None:
-        self._counts: dict[Any, int] = {}
-        self._most, self._ceiling, self._floats = most, HASHES, False
-        if cells is not None:
-            labels = as_labels(cells)
-            values = list(compress(labels.listed(), labels.counts))
-            self._floats = bool(values) and isinstance(values[0], float)
-            self._keep(values, filter(None, labels.counts))
-
-    @property
-    def sampled(self) -> bool:
-        return self._ceiling < HASHES
-
-    @property
-    def counts(self) -> dict[Any, int]:
-        """In no order. If any batch held the values as floats, all are floats."""
-        return {float(value): rows for value, rows in self._counts.items()} if self._floats else self._counts
-
-    def add(self, other: Tally) -> Tally:
-        other._thin(self._ceiling)
-        self._thin(other._ceiling)
-        for value, rows in other._counts.items():
-            self._counts[value] = self._counts.get(value, 0) + rows
-        self._floats |= other._floats
-        self._thin(self._ceiling)
-        return self
-
-    def _thin(self, ceiling: int) -> None:
-        if ceiling < self._ceiling or len(self._counts) > self._most:
-            self._ceiling = min(self._ceiling, ceiling)
-            self._keep(list(self._counts), self._counts.values())
-
-    def _keep(self, values: list[Any], counts: Iterable[int]) -> None:
-        pairs: Iterable[tuple[Any, int]] = zip(values, counts, strict=True)
-        if self.sampled or len(values) > self._most:
-            hashes = _hashes(values)
-            while np.count_nonzero(hashes < self._ceiling) > self._most:
-                self._ceiling //= 2
-            pairs = compress(pairs, (hashes < self._ceiling).tolist())
-        self._counts = dict(pairs)
-
-
-def _hashes(values: list[Any]) -> NDArray[np.int64]:
-    """32 bits for each value, the same in every process."""
-    if values and isinstance(values[0], str):
-        bits = np.fromiter(map(zlib.crc32, map(str.encode, values)), np.uint64, len(values))
-    else:
-        numbers = np.array(values)
-        whole = np.nan_to_num(numbers).clip(-(2**62), 2**62).astype(np.int64)
-        bits = whole.view(np.uint64) + (numbers - whole).astype(np.float64).view(np.uint64)
-    return (scramble(bits) >> 32).astype(np.int64)  # type: ignore[no-any-return]
-
-
 def lookalikes(values: Collection[str]) -> list[list[str]]:
     """Groups of values that differ only in letter case or outer spaces."""
     groups, keys = defaultdict(list), _all_loosely(values)
@@ -190,6 +126,12 @@ class Vocabulary:
         return dict(zip(spelled(self.categories), count()))
 
     @cached_property
+    def _in_arrow(self) -> Any:
+        import pyarrow as pa
+
+        return pa.array(list(spelled(self.categories)), pa.large_string())
+
+    @cached_property
     def _loose(self) -> dict[str, int]:
         return self._by(loosely)
 
@@ -216,11 +158,23 @@ class Vocabulary:
 
     def codes(self, cells: Cells, dtype: Any) -> NDArray[Any]:
         labels = as_labels(cells)
-        return labels.looked_up(self.table(labels.listed(), dtype))
+        return labels.looked_up(self.table(labels, dtype))
 
-    def table(self, values: Sequence[Any], dtype: Any) -> NDArray[Any]:
-        """The code of each value, and last that of a gap."""
-        table = np.array([*map(self._exact.get, values, repeat(UNSEEN)), MISSING], dtype)
-        for at in (table == UNSEEN).nonzero()[0].tolist():  # All but text that is spelled just as it was.
-            table[at] = self.code(values[at])
+    def table(self, labels: Labels, dtype: Any, blanks: Collection[str] = ()) -> NDArray[Any]:
+        """The code of each value, and last that of a gap. One of the `blanks` is a gap, unless it is a category."""
+        table = np.full(len(labels.values) + 1, MISSING, dtype)
+        # Arrow hashes the categories anew for each batch.
+        if labels.in_arrow and 8 * len(labels.values) > len(self.categories):
+            import pyarrow.compute as pc
+
+            table[:-1] = pc.index_in(labels.values, self._in_arrow).fill_null(UNSEEN)
+            others = labels.values.filter(table[:-1] == UNSEEN).to_pylist()
+        else:
+            table[:-1] = [*map(self._exact.get, values := labels.listed(), repeat(UNSEEN))]
+            others = [values[at] for at in (table == UNSEEN).nonzero()[0].tolist()]
+        if others:  # All but text that is spelled just as it was.
+            pairs = zip(map(self.code, others), others, strict=True)
+            table[table == UNSEEN] = [
+                MISSING if code == UNSEEN and str(own).strip() in blanks else code for code, own in pairs
+            ]
         return table

@@ -26,7 +26,8 @@ from tallyml.base.text import counted
 from tallyml.data.batch import Dates, Labels
 from tallyml.data.profile import named_as_identifier
 from tallyml.data.selection import Layout
-from tallyml.data.vocabulary import Tally, as_labels, loosely, spell, spell_date
+from tallyml.data.tally import Tally
+from tallyml.data.vocabulary import as_labels, loosely, spell, spell_date
 from tallyml.engines.base import Blocks
 from tallyml.evaluation.cases import Cases, Positions
 from tallyml.evaluation.options import FOLDS, HOLDOUT, Splitting

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tallyml.base import limits
 from tallyml.base.errors import TallyError, listed, notify
-from tallyml.data import vocabulary
+from tallyml.data import tally, vocabulary
 from tallyml.data.batch import Batch, Kind
 from tallyml.data.dataset import Dataset, Roles, prepare
 from tallyml.data.model import Scores
@@ -122,12 +122,12 @@ class OneClass(Task):
 
     def survey_test(self, test: Table, batches: Blocks[Batch]) -> Answers:
         usable, known = self.in_test, Vocabulary(list(self.classes))
-        tally = batches.reduce(lambda batch: vocabulary.Tally(usable(batch)[1]), vocabulary.Tally.add, "Reading")
-        if not (tally and tally.counts):
+        found = batches.reduce(lambda batch: tally.Tally(usable(batch)[1]), tally.Tally.add, "Reading")
+        if not (found and found.counts):
             also = " and a weight above zero" if usable.weight_column else ""
             raise TallyError(f"No row has a value for the target {usable.target!r}{also}.")
-        new = sorted(label for label in tally.counts if known.code(label) < 0)
-        if len(new) == len(tally.counts) or len(self.classes) + len(new) > limits.MAX_CLASSES:
+        new = sorted(label for label in found.counts if known.code(label) < 0)
+        if len(new) == len(found.counts) or len(self.classes) + len(new) > limits.MAX_CLASSES:
             raise TallyError(
                 f"The test data has other classes than the training data: {listed(new)}, against "
                 f"{listed(self.classes)}. Check that {usable.target!r} is the same column, and spelled alike."

@@ -8,7 +8,7 @@ from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
-from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, numbers_of, values_of
+from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, numbers_of, stored_key, values_of
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
@@ -149,14 +149,13 @@ def _walk_sparse(
     tree: Map, values: Values, chosen: NDArray[np.int32], count: int, nodes: NDArray[np.int32], zeros: NDArray[np.int64]
 ) -> None:
     # Trees on text are deep. Spreading a short row's keys over all columns then costs less than a search at each node.
-    hops, keys, columns = tree.hops, offset(zeros, 0), values.entry_column
-    address, stride, storage = values.address[0], values.stride[0], values.storage[0]
+    hops, keys = tree.hops, offset(zeros, 0)
     for i in range(count):
         row = as_int(chosen[i]) if len(chosen) else i
         first, end = values.row_start[row], values.row_start[row + 1]
         spread = end - first <= ENTRIES_A_LEVEL * tree.depth
         for entry in range(first, end if spread else first):
-            keys[columns[entry]] = key_at(address + entry * stride, storage, as_int(GAP))
+            keys[values.entry_column[entry]] = stored_key(values, entry, as_int(0))
         node, hop = as_int(0), hops[1]
         while hop >> 32 != node:
             column = hop & COLUMN_MASK
@@ -172,4 +171,4 @@ def _walk_sparse(
             hop = hops[2 * node + 1]
         nodes[row] = node
         for entry in range(first, end if spread else first):
-            keys[columns[entry]] = 0
+            keys[values.entry_column[entry]] = 0
