@@ -9,7 +9,7 @@ from operator import getitem
 import pytest
 
 from fuzz.model_file import ROWS, SAMPLES, packed, unpacked
-from tallyml import KNNClassifier, TallyError
+from tallyml import KNNClassifier, MRID4Classifier, TallyError
 from tallyml.engines.base import Engine
 from tallyml.models import file
 
@@ -27,6 +27,7 @@ def sample(learner):
         ("knn", "schema.classes", "x1"),
         ("tree", "schema.classes", ["a", "a", "a"]),
         ("tree", "schema.classes", [NAN, 1.0, 2.0]),
+        ("tree", "schema.classes", ["a", "b", "\ud800"]),
         ("mrid4", "schema.target", -INF),
         ("bayes", "schema.columns.3.wide_integer", "numeric"),
         ("tree", "schema.columns.4.wide_integer", 2**63 - 1),
@@ -37,7 +38,7 @@ def sample(learner):
         ("tree", "arrays", [{"name": "column", "type": "<i4", "shape": [10**4000] * 100}]),
         ("tree", "arrays", [{"name": "column", "type": "<i4", "shape": [2**40, 0]}]),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_an_unsound_header_is_refused(learner, path, value):
     header, arrays = copy.deepcopy(sample(learner))
@@ -81,3 +82,9 @@ def test_class_weights_that_would_vanish_in_a_vote_are_refused():
     arrays["class_weights"][:] = 5e-324
     with pytest.raises(TallyError, match="is damaged"):
         file.from_bytes(packed(header, arrays), "model")
+
+
+def test_a_name_that_is_not_unicode_is_refused_where_it_cannot_be_written():
+    model = MRID4Classifier().fit({"a\ud800": [0, 0, 1, 1]}, [0, 0, 1, 1])
+    with pytest.raises(TallyError, match="not valid Unicode"):
+        model.export("sql")

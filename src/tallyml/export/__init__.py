@@ -34,7 +34,11 @@ PREVIEW_LINES = 40
 def export(fitted: Fitted, format: str, **options: Any) -> Any:
     if foreign := set(options) - options_of(fitted, format):
         raise TallyError(f"The format {format!r} has no option {min(foreign)!r} for this model. Drop it.")
-    return _writer(fitted, format)(fitted, **options)
+    try:
+        return _writer(fitted, format)(fitted, **options)
+    except UnicodeEncodeError as error:
+        fault = error.object[max(error.start - 10, 0) : error.end + 10]
+        raise TallyError(f"The model has a name that is not valid Unicode, near {fault!a}. Rename it.") from None
 
 
 def options_of(fitted: Fitted, format: str) -> set[str]:

@@ -152,6 +152,8 @@ def _check_schema(schema: Schema) -> None:
     }
     if faulty := [what for what, holds in sound.items() if not holds]:
         raise ValueError(f"its schema has unsound {faulty[0]}")
+    for texts in [map(str, classes), *(own.categories for own in listing)]:
+        "".join(texts).encode()  # JSON can spell a lone surrogate, which no data holds and Arrow cannot take.
 
 
 def _check_options(options: dict[str, Any]) -> None:
