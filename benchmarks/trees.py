@@ -1,6 +1,7 @@
 """Exact trees in memory, and from a file, beside their peers."""
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -120,6 +121,13 @@ def file_to_model(run):
         run.report("file to model, dropout-csv, whole process", ours, {"pandas + scikit-learn": theirs}, 6)
 
 
+def fresh_install(folder):
+    """A folder with a copy of the package that has its bytecode, as pip leaves it, and no kernel."""
+    place = tempfile.mkdtemp(dir=folder)
+    shutil.copytree(Path(tm.__file__).parent, Path(place, "tallyml"), ignore=shutil.ignore_patterns("*.kernel"))
+    return place
+
+
 @case
 def small_file(run):
     with tempfile.TemporaryDirectory() as folder:
@@ -131,7 +139,8 @@ def small_file(run):
         assert "Compiling" not in notices
         theirs, _ = run.time(lambda: command("-c", peers.SCRIPT, path), warm=True)
         run.report("train on 1,000 rows, whole process", ours, {"pandas + scikit-learn": theirs}, 1)
-        first, (_, notices) = run.time(lambda: train(path, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)))
+        copies = [fresh_install(folder) for _ in range(run.repeats)]
+        first, (_, notices) = run.time(lambda: train(path, PYTHONPATH=copies.pop(), NUMBA_CACHE_DIR=folder))
         assert "Compiling" in notices
         run.report("the same, first run ever", first, {"pandas + scikit-learn": theirs}, 1 / 12)
 
