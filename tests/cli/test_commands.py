@@ -139,6 +139,13 @@ def test_bagging_passes_the_other_flags_to_its_trees(tallyml):
     assert "Tree 3 of 3" in tallyml("show", "m.tally").out
 
 
+def test_a_tree_that_predicts_few_of_many_classes_points_to_other_models(tallyml):
+    pl.DataFrame({"x": range(60), "y": [f"class {i // 2}" for i in range(60)]}).write_csv("t.csv")
+    err = tallyml("train", "t.csv", "--columns", "x", "--max-depth", 1).err
+    assert "This tree predicts only 2 of the 30 classes." in err
+    assert "No leaf predicts" not in err
+
+
 def test_a_class_that_is_never_predicted_is_reported_and_can_be_ranked(tallyml):
     rows = range(4000)
     frame = pl.DataFrame(

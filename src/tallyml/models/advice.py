@@ -8,13 +8,21 @@ from tallyml.base.errors import listed
 from tallyml.data.model import Model
 from tallyml.trees.model import TreeModel
 
+MANY_CLASSES = 10
+
 
 def advice(model: Model) -> Iterator[str]:
     if not isinstance(model, TreeModel):
         return
     tree, schema = model.tree, model.schema
-    predicted = model.node_classes[tree.n_children == 0]
-    if never := [schema.classes[label] for label in np.setdiff1d(np.flatnonzero(tree.counts[0]), predicted)]:
+    predicted, present = model.node_classes[tree.n_children == 0], np.flatnonzero(tree.counts[0])
+    never = [schema.classes[label] for label in np.setdiff1d(present, predicted)]
+    if 2 * len(never) > len(present) >= MANY_CLASSES:
+        yield (
+            f"This tree predicts only {len(present) - len(never):,} of the {len(present):,} classes. Where each class "
+            "has few rows, as is common with text, other models do far better: compare them with `tallyml evaluate`."
+        )
+    elif never:
         yield (
             f"No leaf predicts {listed(never)}, though its probability may still rank rows well. For the likeliest "
             "rows use `predict --positive CLASS --top N`, or set your own cut with `--positive CLASS --threshold P`."
