@@ -49,6 +49,7 @@ class Axes(Struct):
     manhattan: int
     column: I64
     low_bits: I64
+    has_low_bits: int
     centre: F64
     factor: F64
     unit: float  # What a distance of 1 comes to.
@@ -166,6 +167,7 @@ def _axes(space: Space, matrix: NDArray[Any]) -> Axes:
         manhattan=manhattan,
         column=column,
         low_bits=space.low_bits[column],
+        has_low_bits=space.has_low_bits,
         centre=centre,
         factor=factor * gain,
         unit=unit,
@@ -189,10 +191,16 @@ def _coordinates(axes: Axes, matrix: NDArray[Any], rows: NDArray[np.int64], lane
 def _place(axes: Axes, matrix: NDArray[Any], rows: I64, lanes: int, out: F32, squares: F64, sizes: F64) -> None:
     complete, numbers, manhattan = axes.complete, axes.numbers, axes.manhattan
     column, low_bits, centre, factor = axes.column, axes.low_bits, axes.centre, axes.factor
+    plain = 0 if manhattan or axes.has_low_bits else complete
     for i in range(len(rows)):
         row, own = offset(matrix[rows[i]], 0), offset(out, (i - i % lanes) * axes.width + i % lanes)
-        square = size = 0.0
-        for axis in range(numbers):
+        square = 0.0
+        for axis in range(plain):  # The usual case, with no test. Only a row that fails one is done again.
+            scaled = (row[column[axis]] - centre[axis]) * factor[axis]
+            own[axis * lanes], square = scaled, square + scaled * scaled
+        done = plain if square < REACH * REACH else 0
+        size = square = square if done else 0.0
+        for axis in range(done, numbers):
             value = row[column[axis]]
             scaled = ((value - centre[axis]) + (row[low_bits[axis]] if low_bits[axis] else 0.0)) * factor[axis]
             if abs(scaled) < REACH:

@@ -15,6 +15,7 @@ from tallyml.base.struct import F64, I64
 from tallyml.base.sums import Sums
 from tallyml.neighbors.rows import Rows
 
+TILE = 32
 _scramble = inline(scramble)
 
 
@@ -53,13 +54,16 @@ def _hash_sparse(data: F64, columns: I64, starts: I64, salts: NDArray[np.uint64]
 
 @kernel
 def _bound(matrix: NDArray[Any], low: F64, high: F64, known: I64) -> None:
-    for row in range(len(matrix)):
-        values = offset(matrix[row], 0)
-        for j in range(len(low)):
-            value = np.float64(values[j])
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
-            known[j] += value == value
+    # Some rows at a time, so that a column's bounds stay in registers.
+    width = len(low)
+    for first in range(0, len(matrix), TILE):
+        for column in range(width):
+            values, least, most, count = offset(matrix, first * width + column), low[column], high[column], 0
+            for i in range(min(TILE, len(matrix) - first)):
+                value = np.float64(values[i * width])
+                least, most = value if value < least else least, value if value > most else most
+                count += value == value
+            low[column], high[column], known[column] = least, most, known[column] + count
 
 
 @dataclass
