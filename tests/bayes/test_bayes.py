@@ -109,6 +109,19 @@ def test_a_long_matrix_of_codes_equals_its_frame(last):
     close(ours.predict_proba(X), CategoricalNB().fit(codes, y).predict_proba(codes))
 
 
+@pytest.mark.parametrize("classes", [1, 2, 3, 8, 9])
+def test_sparse_words_are_scored_as_dense_ones(classes):
+    random = np.random.default_rng(classes)
+    X, y = random.poisson(0.4, (300, 20)).astype(float), random.integers(classes, size=300)
+    model = Bayes().fit(sparse.csr_array(X), y)
+    close(model.predict_proba(sparse.csr_array(X)), MultinomialNB().fit(X, y).predict_proba(X))
+    X[::3, 4], X[1, 5] = np.nan, 1e300
+    close(model.predict_proba(sparse.csr_array(X)), model.predict_proba(X))
+    X[7, 2] = -1
+    with pytest.raises(TallyError, match="'x2' holds a negative"):
+        model.predict(sparse.csr_array(X))
+
+
 def test_words_from_a_vectoriser():
     texts, y = ["win money now", "win a prize", "lunch at noon", "see you at lunch"], ["spam", "spam", "ham", "ham"]
     ours, theirs = (make_pipeline(CountVectorizer(), model).fit(texts, y) for model in (Bayes(), MultinomialNB()))

@@ -110,23 +110,27 @@ class BayesModel(Model):
     @cached_property
     @np.errstate(all="ignore")
     def _terms(self) -> Terms:
-        plan, (mean, deviation) = self.plan, self.bells
-        sizes = np.where(plan.distributions == GAUSSIAN, 3, 1)
-        sizes[plan.categorical] = plan.sizes
-        first = np.cumsum(sizes) - sizes
-        slots = np.empty((sizes.sum(), len(self.priors)))
-        slots[spread(first[plan.categorical], plan.sizes)] = np.log(self.category_probabilities).T
-        words = slice(None) if len(plan.multinomial) == len(sizes) else first[plan.multinomial]
-        slots[words] = np.log(self.word_probabilities).T
-        np.maximum(slots, np.log(5e-324), out=slots)  # A tiny alpha may leave a probability of zero.
-        at = first[plan.gaussian]
-        slots[at], slots[at + 1], slots[at + 2] = mean.T, 0.5**0.5 / deviation.T, -np.log(deviation).T
-        slots[spread(first[self.skipped], sizes[self.skipped])] = 0
-        origin, is_far = np.zeros(len(sizes)), np.zeros(len(sizes), bool)
-        origin[plan.gaussian] = self.moments.origin
-        costs = ((-self.moments.origin[:, None] - slots[at]) * slots[at + 1]) ** 2
-        is_far[plan.gaussian] = far = (costs > FAR).any(axis=1)
-        prior = np.log(self.priors)
+        plan, prior, width = self.plan, np.log(self.priors), len(self.plan.distributions)
+        only_words, sizes = len(plan.multinomial) == width, np.ones(width, np.int64)
+        sizes[plan.gaussian], sizes[plan.categorical] = 3, plan.sizes
+        first = np.arange(width) if only_words else sizes.cumsum() - sizes
+        slots, zeros = np.empty((sizes.sum(), len(prior))), prior
+        origin, is_far = np.zeros(width), np.zeros(width, bool)
+        if len(plan.multinomial):
+            slots[slice(None) if only_words else first[plan.multinomial]] = _logs(self.word_probabilities).T
+        if len(plan.categorical):
+            telling = ~self.skipped[plan.categorical].repeat(plan.sizes)
+            slots[spread(first[plan.categorical], plan.sizes)] = (_logs(self.category_probabilities) * telling).T
+            zeros = zeros + slots[first[plan.categorical]].sum(axis=0)
+        if len(plan.gaussian):
+            (mean, deviation), at = self.bells, first[plan.gaussian]
+            bell = np.where(deviation.all(axis=0), [mean, 0.5**0.5 / deviation, -np.log(deviation)], 0)
+            slots[at], slots[at + 1], slots[at + 2] = mean, sharpness, height = bell.transpose(0, 2, 1)
+            origin[plan.gaussian] = self.moments.origin
+            costs = ((-self.moments.origin[:, None] - mean) * sharpness) ** 2
+            is_far[plan.gaussian] = far = (costs > FAR).any(axis=1)
+            zeros = zeros + (height - costs)[~far].sum(axis=0)
+        far = is_far.nonzero()[0]
         return Terms(
             n_classes=len(prior),
             distribution=plan.distributions,
@@ -134,10 +138,11 @@ class BayesModel(Model):
             first_slot=first,
             slots=slots,
             prior=prior,
-            zeros=prior + slots[first[plan.categorical]].sum(axis=0) + (slots[at + 2] - costs)[~far].sum(axis=0),
+            zeros=zeros,
             is_far=is_far,
-            far=np.flatnonzero(is_far),
-            n_far=far.sum(),
+            far=far,
+            n_far=len(far),
+            only_words=only_words,
         )
 
     def score(self, block: Block, probabilities: bool) -> Scores:
@@ -207,6 +212,11 @@ class BayesModel(Model):
             raise ValueError("it has no rows, no smoothing or a column with no category")
         moments = Moments(*(arrays[name] for name in Moments._fields))
         return cls(plan, alpha, arrays["class_weights"], arrays["counts"], moments, arrays["sums"])
+
+
+def _logs(probabilities: Floats) -> Floats:
+    logs = np.maximum(probabilities, 5e-324)  # A tiny alpha may leave a probability of zero.
+    return np.log(logs, out=logs)
 
 
 def negative(name: str) -> TallyError:

@@ -25,6 +25,7 @@ TILE = 128
 WORST = 1e290
 """No term costs more, so that a sum of them is finite."""
 FINE = -1
+FEW_CLASSES = 8
 
 
 class Terms(Struct):
@@ -40,6 +41,7 @@ class Terms(Struct):
     is_far: U8
     far: I64
     n_far: int
+    only_words: int  # Whether every column is multinomial, so that column and slot are one.
     in_logs: int  # Whether to give each class's score in place of its probability.
 
 
@@ -133,15 +135,32 @@ def score_dense(terms: Terms, values: Values, classes: I32, probabilities: F64, 
     return FINE, 0.0
 
 
+@inline
+def _add_words(terms: Terms, values: Values, counts: F64, first: int, end: int, scores: F64) -> bool:
+    """Two classes at a time, so that their sums stay in registers. Returns whether all counts were in range."""
+    n, columns, fine = terms.n_classes, values.entry_column, True
+    for pair in range(0, n, 2):
+        k = min(pair, n - 2)
+        slots, one, other = offset(terms.slots, k), terms.zeros[k], terms.zeros[k + 1]
+        for entry in range(first, end):
+            count, at = counts[entry], as_int(columns[entry]) * n
+            one, other = one + count * slots[at], other + count * slots[at + 1]
+            fine &= (count >= 0) & (count < WORST)
+        scores[k], scores[k + 1] = one, other
+    return fine
+
+
 @kernel
 def score_sparse(
     terms: Terms, values: Values, data: F64, classes: I32, probabilities: F64, scratch: F64
 ) -> tuple[int, float]:
-    n, scores = terms.n_classes, offset(scratch, 0)
+    n, scores, counts = terms.n_classes, offset(scratch, 0), offset(data, 0)
     for row in range(len(classes)):
-        for k in range(n):
+        first, end = values.row_start[row], values.row_start[row + 1]
+        done = terms.only_words and 2 <= n <= FEW_CLASSES and _add_words(terms, values, counts, first, end, scores)
+        for k in range(0 if done else n):
             scores[k] = terms.zeros[k]
-        for entry in range(values.row_start[row], values.row_start[row + 1]):
+        for entry in range(end if done else first, end):
             column = as_int(values.entry_column[entry])
             if terms.distribution[column] == MULTINOMIAL and 0 <= data[entry] < WORST:  # Text, with no detour.
                 slots = offset(terms.slots, terms.first_slot[column] * n)
