@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.jit import kernel
+from tallyml.base.struct import I32, I64
 from tallyml.data.block import Block, only_columns
 from tallyml.data.keys import HIGHEST, LOWEST, take
 from tallyml.engines.base import Blocks
-from tallyml.trees.bins import NUMERIC, sorted_keys
+from tallyml.trees.bins import NUMERIC, Bins, sorted_keys
 from tallyml.trees.growth.binned import Binned
 from tallyml.trees.growth.draft import LEAF, Draft
 
@@ -20,21 +21,11 @@ Integers = NDArray[np.int64]
 
 
 def on_values(data: Binned, draft: Draft, midpoints: Integers, unlabelled: Blocks[Block] | None) -> Integers:
-    bins, thresholds = data.bins, draft.below.copy()
-    nodes = np.flatnonzero((draft.column != LEAF) & (bins.kind[draft.column] == NUMERIC) & (midpoints != HIGHEST))
-    nodes = nodes[np.argsort(draft.column[nodes], kind="stable")]
-    columns, starts = np.unique(draft.column[nodes], return_index=True)
-    asked = {}
-    for column, own in zip(columns.tolist(), np.split(nodes, starts[1:]), strict=False):
-        # Only a bin that reaches above the lower neighbour, and begins by the midpoint, can hold a better value.
-        low, high = (ends[bins.start[column] : bins.start[column + 1]] for ends in (bins.low, bins.high))
-        used = low <= high
-        reach = np.concatenate([[LOWEST], high[used]])[np.searchsorted(low[used], midpoints[own], "right")]
-        if unlabelled or len(own := own[reach > draft.below[own]]):
-            asked[column] = own
-    if asked:
-        search = _Search(list(asked), [midpoints[own] for own in asked.values()])
-        nodes = np.concatenate(list(asked.values()))
+    thresholds, nodes = draft.below.copy(), np.empty(len(midpoints), np.int64)
+    nodes = nodes[: _in_doubt(data.bins, draft.column, thresholds, midpoints, unlabelled is not None, nodes)]
+    if len(nodes):
+        columns = np.bincount(draft.column[nodes]).nonzero()[0]
+        search = _Search(columns, columns.searchsorted(draft.column[nodes]), midpoints[nodes])
         for blocks in filter(None, [data.blocks.map(attrgetter("block")), unlabelled]):
             found = blocks.reduce(search, np.maximum, "Placing thresholds")
             assert found is not None
@@ -42,24 +33,46 @@ def on_values(data: Binned, draft: Draft, midpoints: Integers, unlabelled: Block
     return thresholds
 
 
-def _largest_up_to(keys: Integers, limits: Integers) -> Integers:
-    return np.concatenate([[LOWEST], keys])[keys.searchsorted(limits, "right")]
-
-
-def _keys_by_column(block: Block) -> list[Integers]:
-    keys, offsets = sorted_keys(block)
-    # A sparse column that stores fewer entries than there are rows also has a zero.
-    columns = (keys[first:end] for first, end in pairwise(offsets.tolist()))
-    return [own if len(own) == block.rows else np.insert(own, own.searchsorted(0), 0) for own in columns]
+@kernel
+def _in_doubt(bins: Bins, column: I32, below: I64, midpoints: I64, further_rows: bool, nodes: I64) -> int:
+    """List the nodes for which some row may have a better value than the lower neighbour, and return their number."""
+    size = 0
+    for node in range(len(column)):
+        if column[node] != LEAF and bins.kind[column[node]] == NUMERIC and midpoints[node] != HIGHEST:
+            doubt = further_rows
+            # Only a bin that reaches above the lower neighbour, and begins by the midpoint, can hold one.
+            for at in range(bins.start[column[node]], bins.start[column[node] + 1]):
+                doubt |= (bins.high[at] > below[node]) & (bins.low[at] <= midpoints[node])
+            nodes[size] = node
+            size += doubt
+    return size
 
 
 @dataclass
 class _Search:
-    columns: list[int]
-    limits: list[Integers]
+    columns: Integers
+    places: Integers
+    limits: Integers
+    """By node: its column's place among the `columns`, and the key not to go above."""
 
     def __call__(self, block: Block) -> Integers:
-        block = only_columns(block, self.columns)
+        block, found = only_columns(block, self.columns), np.empty(len(self.limits), np.int64)
         if block.weights is not None and not block.weights.all():
             block = take(block, np.flatnonzero(block.weights).astype(np.int32))
-        return np.concatenate([_largest_up_to(*pair) for pair in zip(_keys_by_column(block), self.limits, strict=True)])
+        keys, offsets = sorted_keys(block)
+        _largest_up_to(keys, offsets, block.rows, self.places, self.limits, found)
+        return found
+
+
+@kernel
+def _largest_up_to(keys: I64, offsets: I64, rows: int, places: I64, limits: I64, found: I64) -> None:
+    for node in range(len(found)):
+        first, end = offsets[places[node]], offsets[places[node] + 1]
+        low, high = first, end
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if keys[middle] <= limits[node] else (low, middle)
+        found[node] = keys[low - 1] if low > first else LOWEST
+        # A sparse column that stores fewer entries than there are rows also has a zero.
+        if end - first < rows and found[node] < 0 <= limits[node]:
+            found[node] = 0
