@@ -58,7 +58,9 @@ check_indexes()
 models, draw = sound_models(), random.Random(0).randbytes
 print(sum(use(*damaged(models, draw(16))) for _ in range(300)))
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=SAMPLES.parents[2], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=SAMPLES.parents[2], capture_output=True, text=True, timeout=300
+    )
     assert done.returncode == 0, done.stderr
     assert 20 < int(done.stdout) < 150
 

@@ -45,26 +45,25 @@ class Encoder:
         storage: Mapping[int | None, np.dtype[Any]] | None = None,
         missing: Sequence[str] = (),
         measuring: bool = False,
+        used: NDArray[np.int64] | None = None,
     ) -> None:
         """`names` are the table's for the `columns`. With `storage`, all blocks use the same types: it has them
-        by column, and under None that of the matrix.
+        by column, and under None that of the matrix. With `used`, blocks hold only the columns at those positions.
 
         The values in `missing` become gaps. A value that its column's type cannot hold is rounded up, which suits a
         model that compares; for one that is `measuring` it is rounded to the nearest, or refused if out of range.
         """
         self.missing, self.measuring = missing, measuring
-        self.columns, self.names, self.layout, self.storage = (
-            Columns.of(columns),
-            Names.of(names),
-            layout,
-            storage or {},
-        )
+        self.columns, self.names, self.layout = Columns.of(columns), Names.of(names), layout
+        self.storage, self._positions = storage or {}, layout.matrix_names.positions(self.names)
+        if used is not None and len(used) < len(self.columns):
+            alike, self.columns = self.names == self.columns.names, self.columns.take(used)
+            self.names, self._positions = self.columns.names if alike else self.names.take(used), self._positions[used]
         special = self.columns.special
         self.vocabularies = {i: Vocabulary(c.categories) for i, c in special.items() if c.kind == Kind.CATEGORICAL}
         self.domains = self.columns.wide_integer.astype(np.uint8)
         if self.vocabularies:
             self.domains[list(self.vocabularies)] = Domain.CODE
-        self._positions = layout.matrix_names.positions(self.names)
         # The others are plain columns of the matrix, and are handled all at once.
         apart = {
             *special,

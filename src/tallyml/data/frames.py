@@ -29,13 +29,16 @@ class MemoryTable(Table):
     """As the caller gave them: a column is converted only once it is wanted."""
     matrix: Any = None
     weights: NDArray[np.float64] | None = None
+    effort: int = 1
+    """How many times the usual work each row will get. With more, fewer rows are worth a thread."""
 
     def scan(self, engine: Engine, wanted: Mapping[str, Kind | None], keep: Sequence[str] = ()) -> Blocks[Batch]:
         assert not keep, "a caller who holds the data holds these columns already"
         sources = self._sources(wanted)
         size = Batch(self.rows, (), matrix=self.matrix).nbytes + 8 * self.rows * len(sources)
         size //= self.matrix.itemsize if (coded := self._holds_codes(wanted)) else 1
-        count = max(-(-size // engine.block_bytes), min(2 * engine.workers, self.rows // FEWEST_SHARED_ROWS), 1)
+        shares = self.rows * self.effort // FEWEST_SHARED_ROWS
+        count = max(-(-size // engine.block_bytes), min(2 * engine.workers, shares), 1)
         length = max(1, -(-self.rows // count))
         slices = [
             _Slice(

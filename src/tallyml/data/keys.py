@@ -24,6 +24,8 @@ HIGHEST = np.iinfo(np.int64).max
 LOWEST = GAP + 1
 FLOAT32, FLOAT64, INT8, UINT8, INT16, INT32, INT64, WIDE = range(8)
 """The storages of `views.py`, and int64 that is read as it is."""
+LEAST_STORAGE = np.array([WIDE if domain == Domain.WIDE_INTEGER else 0 for domain in Domain])
+GAPS = np.array([MISSING if domain == Domain.CODE else GAP for domain in Domain])
 ZERO = np.zeros(1, np.int8)
 TILE = 256
 
@@ -48,8 +50,7 @@ def values_of(block: Block) -> Values:
         arrays, domains = [block.sparse.data], np.array([Domain.NUMBER])
         values.sparse, values.row_start, values.entry_column = 1, block.sparse.indptr, block.sparse.indices
     values.address, values.stride, storage = _located(arrays)
-    values.storage = np.where(domains == Domain.WIDE_INTEGER, WIDE, storage)
-    values.gap = np.where(domains == Domain.CODE, MISSING, GAP)
+    values.storage, values.gap = np.maximum(storage, LEAST_STORAGE.take(domains)), GAPS.take(domains)
     values._held["arrays"] = arrays
     return values
 
@@ -72,19 +73,25 @@ def _located(columns: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
     return table
 
 
-def keys_of(numbers: NDArray[Any]) -> NDArray[np.int64]:
-    bits = (np.asarray(numbers, np.float64) + 0.0).view(np.int64)
+def mirror(bits: Any) -> Any:
+    """A float's bits as its key, or a key as its float's bits."""
     return bits ^ ((bits >> 63) & HIGHEST)
 
 
+mirrored = inline(mirror)
+
+
+def keys_of(numbers: NDArray[Any]) -> NDArray[np.int64]:
+    return mirror((np.asarray(numbers, np.float64) + 0.0).view(np.int64))  # type: ignore[no-any-return]
+
+
 def numbers_of(keys: NDArray[np.int64]) -> NDArray[np.float64]:
-    return (keys ^ ((keys >> 63) & HIGHEST)).view(np.float64)
+    return mirror(keys).view(np.float64)  # type: ignore[no-any-return]
 
 
 @inline
 def key_of(number: float) -> int:
-    bits = bits_of(number + 0.0)  # Adding zero turns -0.0 into 0.0.
-    return bits ^ ((bits >> 63) & HIGHEST) if number == number else GAP
+    return mirrored(bits_of(number + 0.0)) if number == number else GAP  # Adding zero turns -0.0 into 0.0.
 
 
 @inline

@@ -37,6 +37,11 @@ class Model(ABC):
     def used(self) -> NDArray[np.int64]:
         """The features that it reads, in order. The blocks that it scores hold just these."""
 
+    @property
+    def effort(self) -> int:
+        """Roughly what a row costs to score, in walks down a tree."""
+        return 1
+
     @abstractmethod
     def score(self, block: Block, probabilities: bool) -> Scores: ...
 

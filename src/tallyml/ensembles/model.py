@@ -16,6 +16,8 @@ from tallyml.data.schema import Schema
 from tallyml.trees.model import TreeModel
 
 CELLS_AT_ONCE = 2**19
+MOST_EFFORT = 4
+"""Each tree also has a cost for each block, so blocks must not get too small."""
 
 
 @dataclass(eq=False)
@@ -35,6 +37,10 @@ class BaggedModel(Model):
     @cached_property
     def walkers(self) -> list[TreeModel]:
         return [replace(tree, reads=self.used) for tree in self.trees]
+
+    @property
+    def effort(self) -> int:
+        return min(len(self.trees), MOST_EFFORT)
 
     def answer(self, tree: int, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[Any]:
         """One tree's probabilities, or its vote."""

@@ -72,9 +72,7 @@ def _reading(model: Model, table: Table) -> Reading:
     if (last := _LAST_READ.get(model)) and last[0] == form:
         return last[1]
     features, used, missing = Features(model.schema, table), model.used, model.schema.conventions.missing
-    encoder = Encoder(
-        features.columns.take(used), features.names.take(used), Layout(table), None, missing, model.measures
-    )
+    encoder = Encoder(features.columns, features.names, Layout(table), None, missing, model.measures, used)
     reading = features, encoder, encoder.wanted
     if isinstance(table, MemoryTable):
         _LAST_READ[model] = form, reading
@@ -91,6 +89,8 @@ class Scorer:
 
     def as_trained(self, table: Table) -> Table:
         """The table, set to be read as the model's own was."""
+        if isinstance(table, MemoryTable):
+            return replace(table, effort=self.model.effort)
         return table.for_prediction(self.features, self.model.schema.conventions)
 
     def __call__(self, batch: Batch) -> Scored:

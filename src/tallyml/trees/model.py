@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.intrinsics import offset
+from tallyml.base.jit import kernel
 from tallyml.data.block import Block
 from tallyml.data.keys import take, values_of
 from tallyml.data.model import Model, Scores, State
@@ -26,6 +28,19 @@ class Walked(Block):
     """A block that one tree will both predict and explain."""
 
     stops: NDArray[np.int32]
+
+
+@kernel
+def _answer(table: NDArray[np.float64], smoothing: float, classes: NDArray[np.int32]) -> None:
+    """Turn each node's weights into probabilities, and find the first of the likeliest classes."""
+    for node in range(len(table)):
+        own, total, best, top = offset(table[node], 0), 0.0, 0, 0.0
+        for label in range(table.shape[1]):
+            total += own[label] + smoothing
+        for label in range(table.shape[1]):
+            own[label] = (own[label] + smoothing) / total
+            best, top = best + (label - best) * (own[label] > top), max(top, own[label])
+        classes[node] = best
 
 
 @dataclass(eq=False)
@@ -56,15 +71,18 @@ class TreeModel(Model):
         return map_of(self.tree, self.used)
 
     @cached_property
-    def node_probabilities(self) -> NDArray[np.float64]:
-        weights = self.tree.counts / self.tree.unit
-        weights += self.smoothing
-        weights /= weights.sum(axis=1, keepdims=True)
-        return weights
+    def _answers(self) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        classes, table = np.empty(len(self.tree), np.int32), np.ascontiguousarray(self.tree.counts / self.tree.unit)
+        _answer(table, float(self.smoothing), classes)
+        return classes, table
 
-    @cached_property
+    @property
     def node_classes(self) -> NDArray[np.int32]:
-        return self.node_probabilities.argmax(axis=1).astype(np.int32)  # type: ignore[no-any-return]
+        return self._answers[0]
+
+    @property
+    def node_probabilities(self) -> NDArray[np.float64]:
+        return self._answers[1]
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:

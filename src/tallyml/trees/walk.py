@@ -8,7 +8,7 @@ from tallyml.base.jit import as_int, inline, kernel, step
 from tallyml.base.struct import I32, I64, Struct
 from tallyml.data.batch import GAP
 from tallyml.data.block import Block
-from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, numbers_of, stored_key, values_of
+from tallyml.data.keys import FLOAT32, FLOAT64, Values, cell_key, code_of, key_at, mirrored, stored_key, values_of
 from tallyml.trees.growth.draft import LEAF
 from tallyml.trees.members import ALL_BRANCHES, NO_BRANCH
 from tallyml.trees.tree import Tree
@@ -20,6 +20,7 @@ MOST_FETCHED_COLUMNS = 64
 ENTRIES_A_LEVEL = 8
 ROUTED = 1 << 31
 COLUMN_MASK = ROUTED - 1
+COPIED_FIELDS = ("threshold", "n_children", "gap_branch", "n_routes", "route_code", "route_branch")
 
 
 class Map(Struct):
@@ -42,14 +43,31 @@ class Map(Struct):
 
 def map_of(tree: Tree, used: NDArray[np.int64]) -> Map:
     """`used` are the columns, in order, of the blocks that will be walked."""
-    arrays = {name: getattr(tree, name) for name in Map.__annotations__ if hasattr(tree, name)}
-    arrays["column"] = column = np.where(tree.column == LEAF, LEAF, used.searchsorted(tree.column))
-    hops = np.where(
-        column == LEAF, np.arange(len(tree)) << 32, tree.first_child << 32 | (tree.n_routes > 0) * ROUTED | column
-    )
-    limits = numbers_of(tree.threshold).view(np.int64)  # That of HIGHEST is NaN, which no value is above.
-    pairs = {"hops": np.column_stack([tree.threshold, hops]), "float_hops": np.column_stack([limits, hops])}
-    return Map(**arrays, **pairs, routed=len(tree.route_code), depth=len(tree.levels))
+    own = {name: getattr(tree, name) for name in COPIED_FIELDS}
+    mapped, size = Map(**own, routed=len(tree.route_code)), len(tree)
+    mapped.enlarge(size, "column", "first_child", "first_route")
+    mapped.enlarge(2 * size, "hops", "float_hops")
+    places = np.empty(used[-1] + 1 if len(used) else 0, np.int32)
+    places[used] = np.arange(len(used))
+    _link(mapped, np.require(tree.column, np.int32, ["C", "A", "W"]), places)
+    return mapped
+
+
+@kernel
+def _link(tree: Map, column: I32, places: I32) -> None:
+    """Fill in what follows from the nodes being in breadth-first order. `places` are the columns' in a block."""
+    first_child, first_route, level_end = as_int(1), as_int(0), as_int(0)
+    for node in range(len(column)):
+        if node == level_end:
+            tree.depth, level_end = tree.depth + 1, first_child
+        place, hop, key = as_int(LEAF), node << 32, tree.threshold[node]
+        if column[node] != LEAF:
+            place = as_int(places[column[node]])
+            hop = first_child << 32 | (ROUTED if tree.n_routes[node] else 0) | place
+        tree.column[node], tree.first_child[node], tree.first_route[node] = place, first_child, first_route
+        tree.hops[2 * node], tree.float_hops[2 * node] = key, mirrored(key)  # HIGHEST is NaN, which nothing is above.
+        tree.hops[2 * node + 1] = tree.float_hops[2 * node + 1] = hop
+        first_child, first_route = first_child + tree.n_children[node], first_route + tree.n_routes[node]
 
 
 def walk(tree: Map, block: Block, rows: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
