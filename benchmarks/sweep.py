@@ -2,7 +2,8 @@
 
 A round fits a new model, predicts with it, saves it and loads it, so work that a side puts off until its first
 prediction is counted. A kNN fit lasts until it has answered one row, as the sides build their indexes at different
-times. The peer saves with pickle, and as safely as tallyml: to disk, then renamed. `growth` has a table of its own.
+times. The peer saves with pickle, and as safely as tallyml: to disk, then renamed. It also saves with skops, whose
+files, like tallyml's, can be loaded without running code from them. `growth` has a table of its own.
 """
 
 import os
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import skops.io
 from joblib import parallel_config
 from scipy.sparse import issparse
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -137,6 +139,15 @@ def unpickled(path):
         return pickle.load(file)
 
 
+def with_skops(run, model):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model"
+        save, _ = run.time(partial(skops.io.dump, model, path), seconds=SECONDS_A_SIDE)
+        trusted = skops.io.get_untrusted_types(file=path)
+        load, _ = run.time(partial(skops.io.load, path, trusted), seconds=SECONDS_A_SIDE)
+    return {"save": save, "load": load}
+
+
 def fitted(new, learner, X, y):
     model = new().fit(X, y)
     if learner == "knn":
@@ -145,7 +156,7 @@ def fitted(new, learner, X, y):
 
 
 def rounds(run, case, new, save, load, learner, X, y, asked):
-    """The median seconds of each kind of work, and the predictions."""
+    """The median seconds of each kind of work, the predictions and the model."""
     seconds = defaultdict(list)
 
     def timed(work, function, *arguments):
@@ -167,7 +178,7 @@ def rounds(run, case, new, save, load, learner, X, y, asked):
                 break
     assert np.array_equal(loaded.predict(asked[:20]), predicted[:20])
     works = ["predict one row"] if case.calls else list(seconds)
-    return {work: statistics.median(seconds[work]) for work in works}, predicted
+    return {work: statistics.median(seconds[work]) for work in works}, predicted, model
 
 
 def check(found, expected, answers, same, share, what):
@@ -200,15 +211,19 @@ def compared(run, name, learners):
             fitted(partial(our_model, learner, 2), *warming).predict(tests[some])
             fitted(partial(their_model, peer, 1, *needs), *warming).predict(tests[some])
         if peer not in peers:
-            peers[peer] = rounds(run, case, partial(their_model, peer, case.depth, *needs), pickled, unpickled, *data)
-        ours, found = rounds(run, case, partial(our_model, learner, case.depth), Classifier.save, tm.load, *data)
-        theirs, expected = peers[peer]
+            *own, model = rounds(run, case, partial(their_model, peer, case.depth, *needs), pickled, unpickled, *data)
+            peers[peer] = *own, {} if case.calls else with_skops(run, model)
+            del model
+        ours, found = rounds(run, case, partial(our_model, learner, case.depth), Classifier.save, tm.load, *data)[:2]
+        theirs, expected, safely = peers[peer]
         if not run.smoke:
             same = not (text or gaps) and (learner == "bayes" or (learner == "knn" and not case.ties))
             # MRID4 splits by plain gain, and so on the text column with the most values.
             check(found, expected, answers[some], same, 0.2 if text and learner == "mrid4" else 0.75, (name, learner))
         for work, seconds in ours.items():
             yield theirs[work] / seconds, name, learner, work, seconds, theirs[work]
+        for work, seconds in safely.items():
+            yield seconds / ours[work], name, learner, f"{work}, against skops", ours[work], seconds
 
 
 def growth(run, learners):
