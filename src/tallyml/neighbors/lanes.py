@@ -47,6 +47,9 @@ def _emit(count: int, context: Any, builder: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(vector, [vector] * len(values))
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{lanes}f32"), values)
 
+    def item(pointer: Any, at: int) -> Any:
+        return builder.load(builder.gep(pointer, [WORD(at)]))
+
     def vector_at(pointer: Any, at: Any) -> Any:
         return builder.bitcast(builder.gep(pointer, [at]), vector.as_pointer())
 
@@ -66,32 +69,38 @@ def _emit(count: int, context: Any, builder: Any, arguments: Any) -> Any:
         part = builder.fmul(apart, apart) if run == 1 else call("fabs", apart)
         return builder.fadd(total, builder.select(builder.fcmp_unordered("uno", apart, apart), units, part))
 
-    units, found = spread(builder.fptrunc(unit, FLOAT)), [WORD(0)] * count
-    totals = [cgutils.alloca_once(builder, vector) for _ in range(count)]
-    for strip in range(0, PANEL, lanes):
-        begin = WORD(0)
+    def as_word(flags: Any) -> Any:
+        return builder.zext(builder.bitcast(flags, ir.IntType(lanes)), WORD)
+
+    def sift_strip(strip: Any, runs: int) -> None:
         for total in totals:
-            builder.store(read(starts, WORD(strip)), total)
-        for run in range(4):
-            end = builder.load(builder.gep(ends, [WORD(run)]))
-            with cgutils.for_range(builder, end, begin) as loop:
-                x = read(panel, builder.add(builder.mul(loop.index, WORD(PANEL)), WORD(strip)))
+            builder.store(read(starts, strip), total)
+        for run in range(runs):
+            with cgutils.for_range(builder, bounds[run + 1], bounds[run]) as loop:
+                x = read(panel, builder.add(builder.mul(loop.index, WORD(PANEL)), strip))
                 row = builder.gep(queries, [builder.mul(loop.index, WORD(GROUP))])
                 for i, total in enumerate(totals):
-                    q = spread(builder.load(builder.gep(row, [WORD(i)])))
-                    builder.store(added(run, builder.load(total), x, q), total)
-            begin = end
-        for i, total in enumerate(totals):
-            limit = spread(builder.load(builder.gep(limits, [WORD(i)])))
-            bits = builder.bitcast(builder.fcmp_ordered("<=", builder.load(total), limit), ir.IntType(lanes))
-            found[i] = builder.or_(found[i], builder.shl(builder.zext(bits, WORD), WORD(strip)))
-        union = reduce(builder.or_, found)
-        with builder.if_then(builder.icmp_unsigned("!=", union, WORD(0)), likely=False):
-            for i, total in enumerate(totals):
-                builder.store(builder.load(total), vector_at(sums, WORD(i * PANEL + strip)), align=4)
-    for i, mask in enumerate(found):
-        builder.store(mask, builder.gep(masks, [WORD(i)]))
-    return union
+                    builder.store(added(run, builder.load(total), x, spread(item(row, i))), total)
+        own = list(map(builder.load, totals))
+        within = [builder.fcmp_ordered("<=", total, spread(item(limits, i))) for i, total in enumerate(own)]
+        with builder.if_then(builder.icmp_unsigned("!=", as_word(reduce(builder.or_, within)), WORD(0)), likely=False):
+            builder.store(WORD(1), found)
+            for i, (total, flags) in enumerate(zip(own, within, strict=True)):
+                builder.store(total, vector_at(sums, builder.add(strip, WORD(i * PANEL))), align=4)
+                mask = builder.or_(item(masks, i), builder.shl(as_word(flags), strip))
+                builder.store(mask, builder.gep(masks, [WORD(i)]))
+
+    units, found = spread(builder.fptrunc(unit, FLOAT)), cgutils.alloca_once(builder, WORD)
+    totals = [cgutils.alloca_once(builder, vector) for _ in range(count)]
+    bounds = [WORD(0), *(item(ends, run) for run in range(4))]
+    for flag in [found, *(builder.gep(masks, [WORD(i)]) for i in range(count))]:
+        builder.store(WORD(0), flag)
+    # Products alone get a loop of their own. Beside the other runs, 16 registers would not hold their sums.
+    with builder.if_else(builder.icmp_signed("==", bounds[1], bounds[4])) as branches:
+        for branch, runs in zip(branches, (1, 4), strict=True):
+            with branch, cgutils.for_range_slice(builder, WORD(0), WORD(PANEL), WORD(lanes)) as (strip, _):
+                sift_strip(strip, runs)
+    return builder.load(found)
 
 
 def _sifter(count: int) -> Sift:
