@@ -139,7 +139,11 @@ class Sieve:
                 reach=np.zeros(STACK),
             )
             scan = Scan(space=self.space, axes=axes, panels=panels, queries=queries, points=points, heaps=heaps)
-            (_descend if tree else _scan)(scan, self.matrix, matrix)
+            if tree:  # Queries that lie close take their turns together, and find their panels in the cache.
+                _nearest_panels(scan, homes := np.empty(len(query), np.int64))
+                _descend(scan, self.matrix, matrix, homes.argsort())
+            else:
+                _scan(scan, self.matrix, matrix)
 
 
 @np.errstate(all="ignore")
@@ -287,12 +291,32 @@ def _to_box(axes: Axes, boxes: Any, node: int, query: Any) -> float:
     return total
 
 
+@inline
+def _query(scan: Scan, i: int) -> Any:
+    return offset(scan.queries.coordinates, (i - i % GROUP) * scan.axes.width + i % GROUP)
+
+
 @kernel
-def _descend(scan: Scan, training: Any, asked: Any) -> None:
+def _nearest_panels(scan: Scan, homes: I64) -> None:
+    """For each query, where the way through the nearer boxes ends."""
+    axes, boxes = scan.axes, scan.panels.boxes
+    for i in range(len(homes)):
+        query, node, low, high = _query(scan, i), 0, 0, scan.panels.count
+        while high - low > 1:
+            middle = (low + high) // 2
+            left, right = node + 1, node + 2 * (middle - low)
+            goes_left = _to_box(axes, boxes, left, query) < _to_box(axes, boxes, right, query)
+            node, low, high = (left, low, middle) if goes_left else (right, middle, high)
+        homes[i] = low
+
+
+@kernel
+def _descend(scan: Scan, training: Any, asked: Any, order: I64) -> None:
     axes, panels, queries = scan.axes, scan.panels, scan.queries
     width, stack, reach = axes.width, queries.stack, queries.reach
-    for i in range(queries.count):
-        query, limit = offset(queries.coordinates, (i - i % GROUP) * width + i % GROUP), offset(queries.limits, i)
+    for turn in range(queries.count):
+        i = order[turn]
+        query, limit = _query(scan, i), offset(queries.limits, i)
         stack[0], stack[1], stack[2], reach[0], top = 0, 0, panels.count, 0.0, 3
         while top:
             top -= 3
