@@ -1,5 +1,5 @@
 # Each target sets up what it needs in .venv first.
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint clean

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -10,10 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _instruction(signature: Any, emit: Callable[..., Any]) -> Callable[[F], F]:
+def _instruction[F: Callable[..., Any]](signature: Any, emit: Callable[..., Any]) -> Callable[[F], F]:
     """Compile calls of the decorated function, of one or two arguments, to what `emit` builds."""
 
     def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:

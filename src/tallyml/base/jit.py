@@ -8,7 +8,7 @@ where NumPy checks every index.
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -17,9 +17,6 @@ from numba.core.compiler import Compiler
 
 from tallyml.base import progress
 from tallyml.base.kernel_cache import KernelCache
-
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 # Numba compiles a step anew for each literal that it is called with. These make a literal a plain value.
 as_int = cast(Callable[[Any], int], np.int64)
@@ -53,11 +50,11 @@ class _StepCompiler(Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
-def _compile(function: F, **options: Any) -> F:
+def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return cast(F, numba.njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function))
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """A function that Python calls, though never while a module loads: compiled on first use and kept on disk."""
     compiled: Any = _compile(function)
     if compiled is not function:
@@ -67,11 +64,11 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
-def step(function: F) -> F:
+def step[F: Callable[..., Any]](function: F) -> F:
     """A function that only kernels call. It is cached as a part of them."""
     return _compile(function, no_cpython_wrapper=True, pipeline_class=_StepCompiler)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """A step in a hot loop."""
     return _compile(function, no_cpython_wrapper=True, pipeline_class=_StepCompiler, forceinline=True)

@@ -1,7 +1,5 @@
 """A learner's parameters are one dataclass. Every face takes its names, defaults, help and checks from it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import Field, dataclass, field, fields

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from threading import Event
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 Listener = Callable[[str, int, int | None], None]
 """Takes what is being done, the steps finished, and the steps in all where that is known."""
@@ -28,14 +26,14 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def result_of(future: Future[T]) -> T:
+def result_of[T](future: Future[T]) -> T:
     # In short waits, as Polars has the system resume a wait that Ctrl-C interrupts.
     while not wait([future], timeout=0.1).done:
         stop_if_abandoned()
     return future.result()
 
 
-def aside(work: Callable[..., T], *arguments: Any, **named: Any) -> T:
+def aside[T](work: Callable[..., T], *arguments: Any, **named: Any) -> T:
     """One long call that cannot be stopped. After Ctrl-C it runs to its end on a thread that nobody waits for."""
     pool = ThreadPoolExecutor(1, "tallyml")
     future = pool.submit(work, *arguments, **named)

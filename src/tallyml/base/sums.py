@@ -3,8 +3,6 @@
 Each value is cut, at fixed binary places, into whole-number *digits*. Those add up with no rounding.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

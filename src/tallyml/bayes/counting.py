@@ -1,7 +1,5 @@
 """Fitting: one pass adds each block to counts of categories, moments of numbers and sums of words."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

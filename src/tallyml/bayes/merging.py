@@ -1,7 +1,5 @@
 """Adding one model's rows to another's. Each may know classes, categories and columns that the other does not."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The fitted model: the statistics as they were counted, so that more rows can be added to them."""
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,7 +78,7 @@ class BayesModel(Model):
 
     @cached_property
     def priors(self) -> Floats:
-        return self.class_weights / self.class_weights.sum()  # type: ignore[no-any-return]
+        return self.class_weights / self.class_weights.sum()
 
     @cached_property
     def category_probabilities(self) -> Floats:
@@ -157,7 +155,7 @@ class BayesModel(Model):
         logs = self._score(terms, block, True).probabilities
         assert logs is not None
         logs[np.arange(block.rows), classes] = -np.inf
-        return logs.argmax(axis=1)  # type: ignore[no-any-return]
+        return logs.argmax(axis=1)
 
     def rank_columns(self, block: Block, ours: NDArray[np.int64], others: NDArray[np.int64], ranking: Ranking) -> None:
         """By what they add to the log of the odds of our class against the other."""

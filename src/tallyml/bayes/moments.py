@@ -1,7 +1,5 @@
 """Means and variances by class, which merge without losing digits (Chan, Golub and LeVeque, 1979)."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -7,8 +7,6 @@ A feature's terms come from a few *slots*, each a number for every class:
     Gaussian       three: the mean, 1 / (deviation * sqrt 2), and -log deviation
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

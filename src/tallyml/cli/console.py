@@ -1,7 +1,5 @@
 """Results go to stdout. Notices and progress bars go to stderr."""
 
-from __future__ import annotations
-
 import json
 import sys
 import threading

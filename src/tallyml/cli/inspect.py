@@ -27,7 +27,7 @@ def inspect(data: Data, /, *, target: Target = None, as_json: AsJson = False, re
         console.write_lines(_lines(found))
 
 
-def _lines(found: "Inspection") -> Iterator[str]:
+def _lines(found: Inspection) -> Iterator[str]:
     yield f"{counted(found.rows, 'row')}, {counted(len(found.columns), 'column')}"
     yield ""
     rows = [

@@ -1,7 +1,5 @@
 """The `tallyml` command. Commands import their work when they run, so that help is instant."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

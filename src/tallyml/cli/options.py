@@ -66,7 +66,7 @@ class Reading:
         if self.threads is not None and self.threads > 0:
             os.environ.setdefault("POLARS_MAX_THREADS", str(self.threads))  # Polars reads it on import.
 
-    def open(self, data: Sequence[str]) -> "Table":
+    def open(self, data: Sequence[str]) -> Table:
         self.limit_threads()
         from tallyml.data.readers import read_table
 
@@ -78,7 +78,7 @@ class Reading:
         return table
 
 
-def columns_in(table: "Table", given: Sequence[str] | None) -> list[str]:
+def columns_in(table: Table, given: Sequence[str] | None) -> list[str]:
     """Names with commas between, unless that is one column's name. A * stands for any text."""
     known, names = {name.strip().casefold() for name in table.names} if given else set(), []
     for text in given or ():
@@ -89,7 +89,7 @@ def columns_in(table: "Table", given: Sequence[str] | None) -> list[str]:
     return names
 
 
-def target_of(table: "Table", given: str | None) -> str:
+def target_of(table: Table, given: str | None) -> str:
     if given is not None:
         return given
     if table.target is not None:
@@ -100,7 +100,7 @@ def target_of(table: "Table", given: str | None) -> str:
     return last
 
 
-def labels_of(table: "Table", given: Sequence[str] | None) -> list[str]:
+def labels_of(table: Table, given: Sequence[str] | None) -> list[str]:
     """Columns, and XML files as they are."""
     if given is None:
         return table.labels
@@ -108,7 +108,7 @@ def labels_of(table: "Table", given: Sequence[str] | None) -> list[str]:
 
 
 def is_multilabel(
-    table: "Table", models: Sequence[str], labels: Sequence[str] | None, target: str | None, *weights: Any
+    table: Table, models: Sequence[str], labels: Sequence[str] | None, target: str | None, *weights: Any
 ) -> bool:
     several = (
         labels is not None or any(LEARNERS[name].multilabel for name in models) or bool(table.labels and target is None)

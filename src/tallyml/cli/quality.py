@@ -65,7 +65,7 @@ def quality(
         console.say(f"Wrote {report}.")
 
 
-def _facts(found: "Quality") -> dict[str, Any]:
+def _facts(found: Quality) -> dict[str, Any]:
     skill, value, labels = found.learnability, found.mldqm, found.by_label()
     return {
         "rows": found.rows,
@@ -84,7 +84,7 @@ def _facts(found: "Quality") -> dict[str, Any]:
     }
 
 
-def _lines(found: "Quality") -> Iterator[str]:
+def _lines(found: Quality) -> Iterator[str]:
     skill, value, statistics, labels = found.learnability, found.mldqm, found.statistics, found.by_label()
     sample = "all rows" if skill.rows == found.rows else f"a sample of {skill.rows:,} rows"
     yield f"{counted(found.rows, 'row')}, {counted(len(labels), 'label')}"

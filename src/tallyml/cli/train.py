@@ -85,12 +85,12 @@ def train(
     console.say(f"Took {time.perf_counter() - started:.1f} s. {kept}")
 
 
-def _out_of_bag(fitted: "Fitted") -> dict[str, float]:
+def _out_of_bag(fitted: Fitted) -> dict[str, float]:
     score = getattr(fitted.model, "oob_score", None)
     return {} if score is None else {"oob_score": score}
 
 
-def _summary(name: str, fitted: "Fitted") -> Iterator[str]:
+def _summary(name: str, fitted: Fitted) -> Iterator[str]:
     from tallyml.export import preview
 
     schema = fitted.model.schema

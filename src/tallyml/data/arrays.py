@@ -3,8 +3,6 @@
 This goes through NumPy and Arrow and never through Polars, whose threads do not survive a fork.
 """
 
-from __future__ import annotations
-
 import sys
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -58,7 +56,7 @@ def sliceable(values: Any, name: str) -> Any:
             column = pa.array(values) if from_pandas else pa.chunked_array(values)
             if not isinstance(getattr(column.type, "value_type", column.type), pa.BaseExtensionType):
                 return column
-        except (TypeError, pa.ArrowException):
+        except TypeError, pa.ArrowException:
             if not from_pandas:
                 raise
         values = values.to_numpy(object, na_value=None) if from_pandas else list(values)  # Periods and the like.

@@ -1,7 +1,5 @@
 """A batch: some rows of a table, typed and compact, before any schema is known."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -43,7 +41,7 @@ class Numbers:
 
     def gaps(self) -> NDArray[np.bool_]:
         if self.values.dtype.kind == "f":
-            return np.isnan(self.values)  # type: ignore[no-any-return]
+            return np.isnan(self.values)
         return self.values == GAP if self.values.dtype == np.int64 else np.zeros(len(self.values), bool)
 
 

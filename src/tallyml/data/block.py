@@ -1,7 +1,5 @@
 """A block: some rows, encoded by a schema. Learners see nothing else of the data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """What each column means. Most columns of a wide table are *plain* numbers, and take no object of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A table made ready to learn from: one pass for its schema, then blocks encoded as they are needed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Batches become blocks: each column is read as the schema says, whatever it looks like in the batch."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A few rows of numbers in a frame, as one matrix: column by column, reading them costs more than predicting them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Data that is in memory already, as a table: NumPy, SciPy sparse, pandas, Polars and Arrow."""
 
-from __future__ import annotations
-
 import sys
 from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """From a profile to a schema: each column's kind and categories, and which columns are left out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A description of a table, as training would see it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

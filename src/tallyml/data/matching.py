@@ -1,7 +1,5 @@
 """Finding a model's features among the columns of the table that it is asked about."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every fitted model offers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 

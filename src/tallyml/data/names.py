@@ -1,7 +1,5 @@
 """Column names, kept so that the million made-up ones of a wide matrix cost nothing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Where the rows that were learned from stand in the input, in which those that were left out count too."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

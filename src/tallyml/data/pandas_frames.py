@@ -1,7 +1,5 @@
 """Taking a pandas frame apart. pandas needs some 50 microseconds to hand over a column, which a wide frame adds up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The first pass: what the schema needs to know of each column. Profiles of batches add up in any order."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The columns and classes of a table. A schema is learned with a model and travels with it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property

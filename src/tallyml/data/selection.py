@@ -1,7 +1,5 @@
 """Taking columns and rows out of a batch, wherever it keeps them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Polars columns, as readers parse them, become a batch's cells."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np

@@ -18,7 +18,7 @@ def counted(codes: NDArray[np.int8]) -> NDArray[np.int64]:
     """How often each byte occurs."""
     counts = np.zeros((LANES, 256), np.int64)
     _count(np.ascontiguousarray(codes).view(np.uint8), counts.ravel())
-    return counts.sum(axis=0)  # type: ignore[no-any-return]
+    return counts.sum(axis=0)
 
 
 def looked_up(table: NDArray[Any], codes: NDArray[np.int8]) -> NDArray[Any]:

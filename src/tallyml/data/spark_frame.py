@@ -3,8 +3,6 @@
 An ML vector column `v` becomes the matrix columns `v[0]`, `v[1]` and so on.
 """
 
-from __future__ import annotations
-
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The first pass over a table, and what it finds out about each column."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A table: rows that can be scanned as batches, whatever holds them."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

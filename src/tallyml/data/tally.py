@@ -1,7 +1,5 @@
 """Counting the values of a column."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from copy import copy

@@ -1,7 +1,5 @@
 """A dense block's columns where they lie in one array. A view of each is made only when it is asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

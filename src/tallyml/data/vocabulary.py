@@ -1,7 +1,5 @@
 """Categories: spelling them, putting them in order and matching them later."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Row and class weights as integers, so that counts add up to the same in any order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Writing a table a frame at a time, as CSV, Parquet or a workbook."""
 
-from __future__ import annotations
-
 import datetime
 import io
 import math

@@ -4,16 +4,10 @@ Functions given to an engine may run in another process, and more than once: the
 and pure. They may leave results on a block as a cache, never as the truth.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, Generic, Self, TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
-R = TypeVar("R")
+from typing import Any, Self
 
 
 class Engine(ABC):
@@ -47,7 +41,7 @@ class Engine(ABC):
         return self.memory // 8
 
     @abstractmethod
-    def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
+    def read[T, U](self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
         """The blocks that `unpack` yields for each part, in order. Nothing runs until a pass.
 
         A local engine unpacks on one thread, so leave heavy work to a `map` that follows.
@@ -57,7 +51,7 @@ class Engine(ABC):
         """Whether a cache of so many bytes would be `resident`."""
         return False
 
-    def hold(self, blocks: Sequence[T]) -> Blocks[T]:
+    def hold[T](self, blocks: Sequence[T]) -> Blocks[T]:
         """Blocks that exist already."""
         return self.read(blocks, lambda block: [block])
 
@@ -68,7 +62,7 @@ class Engine(ABC):
         self.cleanup.close()
 
 
-class Blocks(ABC, Generic[T]):
+class Blocks[T](ABC):
     """An ordered, lazy collection of blocks. `fold`, `reduce`, `stream` and `regroup` each make a pass."""
 
     engine: Engine
@@ -79,10 +73,10 @@ class Blocks(ABC, Generic[T]):
         return False
 
     @abstractmethod
-    def map(self, change: Callable[[T], U]) -> Blocks[U]: ...
+    def map[U](self, change: Callable[[T], U]) -> Blocks[U]: ...
 
     @abstractmethod
-    def split(self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
+    def split[U](self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
         """The pieces of every block, in order. A local engine makes them on one thread: let costly work follow."""
 
     @abstractmethod
@@ -94,7 +88,7 @@ class Blocks(ABC, Generic[T]):
         """Drop the caches that these blocks come from. No further pass over them may follow."""
 
     @abstractmethod
-    def fold(self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
+    def fold[R](self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
         """Add every block to a total. Each worker has its own, and the totals merge in any order."""
 
     @abstractmethod
@@ -102,7 +96,7 @@ class Blocks(ABC, Generic[T]):
         """Bring the blocks to the caller, in order and a few at a time."""
 
     @abstractmethod
-    def regroup(
+    def regroup[U, R](
         self,
         split: Callable[[T], Iterable[tuple[int, U]]],
         finish: Callable[[int, list[U]], R],
@@ -110,18 +104,18 @@ class Blocks(ABC, Generic[T]):
     ) -> Iterator[R]:
         """Cut blocks into keyed pieces, and yield `finish` of each key with its pieces, in any order."""
 
-    def regroup_on_disk(
+    def regroup_on_disk[U, R](
         self, split: Callable[[T], Iterable[tuple[int, U]]], finish: Callable[[int, Blocks[U]], R], activity: str
     ) -> Iterator[R]:
         """The same for groups of up to `task_disk` bytes. Each comes cached, on an engine within its task."""
         raise NotImplementedError("this engine's tasks have no disk of their own")
 
-    def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
+    def gather[R](self, finish: Callable[[list[T]], R], activity: str) -> R:
         """`finish` of all blocks, in any order, within one task. There must be a block."""
         [result] = self.regroup(lambda block: [(0, block)], lambda _, blocks: finish(blocks), activity)
         return result
 
-    def pair(
+    def pair[U, R](
         self, others: Blocks[U], measure: Callable[[T], Callable[[U], R]], merge: Callable[[R, R], R], activity: str
     ) -> Iterator[tuple[T, R]]:
         """Each block in order, with its `measure` of all the others, which may be on another engine.
@@ -133,7 +127,7 @@ class Blocks(ABC, Generic[T]):
             assert total is not None
             yield block, total
 
-    def reduce(self, measure: Callable[[T], R], merge: Callable[..., Any], activity: str) -> R | None:
+    def reduce[R](self, measure: Callable[[T], R], merge: Callable[..., Any], activity: str) -> R | None:
         """`measure` of every block, merged in any order; None if there is no block."""
 
         def join(a: R | None, b: R | None) -> R | None:

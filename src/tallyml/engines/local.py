@@ -1,25 +1,19 @@
 """The engine for one machine: a pool of threads over blocks in memory or spilled to disk."""
 
-from __future__ import annotations
-
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from tallyml.base import progress
 from tallyml.engines.base import Blocks, Engine
 from tallyml.engines.resources import default_memory, thread_count
 from tallyml.engines.spill import Spilled, SpillFile
 
-T = TypeVar("T")
-U = TypeVar("U")
-R = TypeVar("R")
-
-Task = Callable[[], T]
+type Task[T] = Callable[[], T]
 
 # Of the memory limit, caches take this share and running tasks as much again. The rest is for merged
 # counts and the model.
@@ -40,10 +34,10 @@ class LocalEngine(Engine):
         self._lock = threading.Lock()
         self._pool: ThreadPoolExecutor | None = None
 
-    def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
+    def read[T, U](self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
         return LocalBlocks(self, lambda: (partial(_same, block) for part in parts for block in unpack(part)))
 
-    def hold(self, blocks: Sequence[T]) -> Blocks[T]:
+    def hold[T](self, blocks: Sequence[T]) -> Blocks[T]:
         return HeldBlocks(self, lambda: [partial(_same, block) for block in blocks])
 
     def holds(self, size: float) -> bool:
@@ -56,7 +50,7 @@ class LocalEngine(Engine):
             self._room -= size * fits
             return fits
 
-    def run(self, tasks: Iterable[Task[T]], activity: str) -> Iterator[T]:
+    def run[T](self, tasks: Iterable[Task[T]], activity: str) -> Iterator[T]:
         """The tasks' results in order, with only a few tasks under way at a time."""
         total = len(tasks) if isinstance(tasks, list) else None
         waiting = iter(tasks)
@@ -70,7 +64,7 @@ class LocalEngine(Engine):
             progress.report(activity, done, total)
             yield result
 
-    def _overlap(self, tasks: Iterator[Task[T]]) -> Iterator[T]:
+    def _overlap[T](self, tasks: Iterator[Task[T]]) -> Iterator[T]:
         if self._pool is None:
             # One pool a job, so that no thread outlives it and a fork finds none.
             self._pool = ThreadPoolExecutor(self.workers, "tallyml")
@@ -90,30 +84,30 @@ class LocalEngine(Engine):
                 future.exception()  # Wait: it may be using a spill file that is about to close.
 
 
-def _until(abandoned: threading.Event, task: Task[T]) -> T:
+def _until[T](abandoned: threading.Event, task: Task[T]) -> T:
     progress.abandoned.set(abandoned)
     return task()
 
 
-def _first_result(running: deque[Future[T]]) -> T:
+def _first_result[T](running: deque[Future[T]]) -> T:
     progress.result_of(running[0])  # The task stays listed meanwhile.
     return running.popleft().result()
 
 
-def _same(block: T) -> T:
+def _same[T](block: T) -> T:
     return block
 
 
-def _drain(items: list[T]) -> Iterator[T]:
+def _drain[T](items: list[T]) -> Iterator[T]:
     while items:
         yield items.pop(0)
 
 
-def _then(task: Task[T], change: Callable[[T], U]) -> U:
+def _then[T, U](task: Task[T], change: Callable[[T], U]) -> U:
     return change(task())
 
 
-class LocalBlocks(Blocks[T]):
+class LocalBlocks[T](Blocks[T]):
     engine: LocalEngine
 
     def __init__(
@@ -123,19 +117,19 @@ class LocalBlocks(Blocks[T]):
         self._tasks = tasks
         self._source = source
 
-    def _tasks_then(self, change: Callable[[T], U]) -> Iterable[Task[U]]:
+    def _tasks_then[U](self, change: Callable[[T], U]) -> Iterable[Task[U]]:
         tasks = self._tasks()
         changed = (partial(_then, task, change) for task in tasks)
         return list(changed) if isinstance(tasks, list) else changed
 
-    def _pass(self, work: Callable[[T], U], activity: str) -> Iterator[U]:
+    def _pass[U](self, work: Callable[[T], U], activity: str) -> Iterator[U]:
         self.engine.passes += 1
         return self.engine.run(self._tasks_then(work), activity)
 
-    def map(self, change: Callable[[T], U]) -> Blocks[U]:
+    def map[U](self, change: Callable[[T], U]) -> Blocks[U]:
         return LocalBlocks(self.engine, partial(self._tasks_then, change), self)
 
-    def split(self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
+    def split[U](self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
         return LocalBlocks(
             self.engine, lambda: (partial(_same, p) for task in self._tasks() for p in cut(task())), self
         )
@@ -147,7 +141,7 @@ class LocalBlocks(Blocks[T]):
         if self._source is not None:
             self._source.release()
 
-    def fold(self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
+    def fold[R](self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
         totals: dict[int, R] = {}
 
         def work(block: T) -> None:
@@ -163,7 +157,7 @@ class LocalBlocks(Blocks[T]):
     def stream(self, activity: str) -> Iterator[T]:
         return self._pass(_same, activity)
 
-    def regroup(
+    def regroup[U, R](
         self,
         split: Callable[[T], Iterable[tuple[int, U]]],
         finish: Callable[[int, list[U]], R],
@@ -186,13 +180,13 @@ class LocalBlocks(Blocks[T]):
         spill.close()
 
 
-class HeldBlocks(LocalBlocks[T]):
+class HeldBlocks[T](LocalBlocks[T]):
     @property
     def resident(self) -> bool:
         return True
 
 
-class CachedBlocks(LocalBlocks[T]):
+class CachedBlocks[T](LocalBlocks[T]):
     """Keeps blocks in memory while the engine has room, and the others on disk."""
 
     def __init__(self, source: LocalBlocks[T]) -> None:

@@ -1,7 +1,5 @@
 """Bagging (Breiman, 1996) and MReC4.5 (Wu et al., 2009). The data is encoded and binned once for all trees."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any

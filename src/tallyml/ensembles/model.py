@@ -1,7 +1,5 @@
 """The fitted model of bagging."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self

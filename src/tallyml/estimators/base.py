@@ -1,7 +1,5 @@
 """What all the estimators share: scikit-learn's protocol over the jobs of `tallyml.models`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import fields

@@ -1,7 +1,5 @@
 """What the Naive Bayes estimator offers beyond the others."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, Self, cast
 

@@ -1,10 +1,8 @@
 """The estimators. Each takes its learner's parameters, and the ones that all share."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +23,6 @@ from tallyml.neighbors.learners import KNN
 from tallyml.trees.learners import C45, MRID4, DefaultTree
 from tallyml.trees.model import TreeModel
 
-C = TypeVar("C", bound=type[Classifier])
-
 SHARED = {
     "class_weight": "'balanced', or a weight for each class.",
     "columns": "The columns to learn from, by name or position. Default: all.",
@@ -38,7 +34,7 @@ ESTIMATORS: dict[type, type[Classifier]] = {}
 MULTILABEL_ESTIMATORS: dict[type, type[Classifier]] = {}
 
 
-def estimator(cls: C) -> C:
+def estimator[C: type[Classifier]](cls: C) -> C:
     """Give a class its constructor and its docstring's list of parameters, from its learner's dataclass."""
     own, multilabel = fields(cls._params), issubclass(cls, MultiLabelMethods)
     shared = {name: text for name, text in SHARED.items() if not (multilabel and name == "class_weight")}

@@ -1,7 +1,5 @@
 """`tallyml.evaluate`: estimators and scikit-learn's arguments, as a request to the job of evaluating."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence

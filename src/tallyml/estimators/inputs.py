@@ -1,7 +1,5 @@
 """scikit-learn's arguments (X, y and sample_weight) as one table with a target column."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """What the multi-label estimators do differently."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the kNN estimator offers beyond the others."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from tallyml.estimators.base import Classifier

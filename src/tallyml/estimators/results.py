@@ -1,7 +1,5 @@
 """Call lists and explanations, in the kind of table that the rows came in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """What the tree estimators offer beyond the others."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Test data that comes apart from the training data. It is read as `predict` would read it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What a reader must know, so as not to misread an evaluation's figures."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

@@ -4,8 +4,6 @@ The data is read once, and cached. Each split learns from a view of some of its 
 their own, so that a vocabulary, a scale or a threshold cannot come from a test row.
 """
 
-from __future__ import annotations
-
 import copy
 import os
 from collections import deque

@@ -1,7 +1,5 @@
 """The task of predicting several labels a row."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

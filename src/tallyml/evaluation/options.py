@@ -1,7 +1,5 @@
 """What a user says about an evaluation. Importing it loads no compiler."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """How well one class's probabilities rank the rows: a tally of the weight at each distinct probability."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any, NamedTuple

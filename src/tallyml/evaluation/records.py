@@ -1,7 +1,5 @@
 """What is noted of each model while the splits go by, in any order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean, median

@@ -1,7 +1,5 @@
 """What an evaluation found."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A model's predictions for test rows, tallied where they are made."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Quality against size: a tree cut back to its most useful splits, and tested at each size."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ A splitter deals the rows into numbered parts, by nothing but the seed and the r
 engine makes the same splits. A split tests one part.
 """
 
-from __future__ import annotations
-
 import heapq
 import re
 import zlib

@@ -3,8 +3,6 @@
 The measures are defined as in scikit-learn, over all tested rows together.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self

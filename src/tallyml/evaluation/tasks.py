@@ -1,7 +1,5 @@
 """What differs between predicting one class a row and predicting several labels."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial

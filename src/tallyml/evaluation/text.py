@@ -1,7 +1,5 @@
 """An evaluation as lines of text, and as JSON."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """One split: every model is fitted on some rows and tested on others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace

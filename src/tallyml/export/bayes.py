@@ -1,7 +1,5 @@
 """Naive Bayes as the tables that it predicts from."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +23,7 @@ def as_text(fitted: Fitted) -> str:
     assert isinstance(model, BayesModel)
     rows = [[printable(cell) for cell in row] for row in _rows(model)]
     widths = [min(WIDEST, max(len(row[k]) for row in rows if len(row) > 1)) for k in range(len(rows[0]))]
-    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=False)]) for row in rows)
     return "".join(line.rstrip() + "\n" for line in lines)
 
 

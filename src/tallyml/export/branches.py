@@ -1,7 +1,5 @@
 """A tree's tests in the data's own terms. Every format describes a tree through these."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

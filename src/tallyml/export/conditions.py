@@ -1,7 +1,5 @@
 """What a row must be like to reach a node: the tests on its path, merged into one condition for each column."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

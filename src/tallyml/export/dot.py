@@ -1,7 +1,5 @@
 """Trees in Graphviz's DOT language."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from tallyml.export.lettering import wrapped

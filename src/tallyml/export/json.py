@@ -1,7 +1,5 @@
 """A tree as JSON: a flat list of nodes, which any parser reads however deep the tree is."""
 
-from __future__ import annotations
-
 import json
 import math
 from typing import Any

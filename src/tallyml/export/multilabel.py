@@ -1,7 +1,5 @@
 """Multi-label models: a model for each label, or each label's probability by the count among the nearest rows."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import replace

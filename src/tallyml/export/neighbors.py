@@ -1,7 +1,5 @@
 """A kNN model: how it measures distance, and where its rows are."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -3,8 +3,6 @@
 Each node is a box that holds the test that leads to it, and the answer for the rows that stop there.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Trees as numbered rules, which a reader can apply to any row without the tree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

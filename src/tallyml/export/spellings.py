@@ -1,7 +1,5 @@
 """The ways in which `predict` finds a value among categories, as tables that SQL and ONNX can hold."""
 
-from __future__ import annotations
-
 import unicodedata
 from functools import cache
 

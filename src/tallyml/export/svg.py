@@ -3,8 +3,6 @@
 Each subtree has a band of the height to itself, and each level a column of the width, so no two cards overlap.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape

@@ -1,7 +1,5 @@
 """The class that a user looks for, and the probability from which it is predicted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any

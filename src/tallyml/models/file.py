@@ -1,7 +1,5 @@
 """The model file. `docs/model-file.md` describes the format. Loading one runs no code from it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math

@@ -1,7 +1,5 @@
 """A model together with how it was made: what the three faces hold, and what a model file stores."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import dataclass, field

@@ -1,13 +1,11 @@
 """The job of finding neighbours, where neither the queries nor the training rows need fit in memory."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -35,7 +33,6 @@ from tallyml.neighbors.voting import Voting
 if TYPE_CHECKING:
     import polars as pl
 
-R = TypeVar("R")
 Search = Callable[[Rows, Index], Neighbours]
 
 FEWEST_QUERIES = 96
@@ -63,7 +60,7 @@ def asked(voting: Voting, encoder: Encoder, batch: Batch) -> Asked:
     return Asked(voting.queries(block), batch.kept, encoder.unseen(block))
 
 
-def join(
+def join[R](
     model: KNNModel,
     engine: Engine,
     queries: Blocks[Asked] | None,

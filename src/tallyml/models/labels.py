@@ -1,7 +1,5 @@
 """Whatever a user gives as the labels of multi-label data."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

@@ -1,11 +1,9 @@
 """The job of training on multi-label data. Binary relevance is here because it may hold any learner's models."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +28,6 @@ from tallyml.neighbors.found import Neighbours
 from tallyml.neighbors.learners import KNN
 from tallyml.neighbors.rows import rows_of
 
-R = TypeVar("R")
-
 
 def train(
     params: MultiLabelParams,
@@ -49,7 +45,7 @@ def train(
     return Fitted(params, model, data.rows, options, engine.passes)
 
 
-def searched(
+def searched[R](
     model: LabelSearch, blocks: Blocks[Block], themselves: bool, finish: Callable[[Neighbours, Any], R]
 ) -> Iterator[R]:
     """`finish` of the neighbours and the marks of some rows at a time, in order."""

@@ -1,7 +1,5 @@
 """Predictions as the columns of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

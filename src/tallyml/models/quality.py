@@ -1,7 +1,5 @@
 """The job of judging multi-label data: MLdQM alone, or with all that is needed to read it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

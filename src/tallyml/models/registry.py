@@ -1,7 +1,5 @@
 """The learners, by the name that the command line and the model file know them by."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Whatever a user hands over becomes a table, and the table decides which engine runs."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

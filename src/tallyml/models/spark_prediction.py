@@ -1,7 +1,5 @@
 """Predicting for a Spark frame: the result is a lazy frame too."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial

@@ -1,7 +1,5 @@
 """The job of training."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -4,8 +4,6 @@ Its features get their schema as any table's do: the label columns are hidden be
 a gap where a label is unknown.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace

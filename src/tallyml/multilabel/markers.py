@@ -1,7 +1,5 @@
 """Where a row's labels come from. A marker turns a batch into *marks*: a CSR array of ones, rows by labels."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

@@ -5,8 +5,6 @@ thinned vectors. The sampled method draws independent groups of rows and takes a
 had to be fetched then serves many pairs, and the groups' means are an ordinary sample for a t interval.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext

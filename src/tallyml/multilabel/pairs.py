@@ -1,7 +1,5 @@
 """Sums of |feature similarity - label similarity| over pairs of rows, a tile at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Multi-label models that search their training rows, once for all labels: ML-kNN, and binary relevance over kNN."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """The similarities. Each turns a matrix of encoded rows into vectors, and two runs of vectors into tiles."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

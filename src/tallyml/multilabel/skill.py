@@ -4,8 +4,6 @@ A label's forecast is its prior, moved towards its share among the row's neighbo
 are fitted on other folds than the row's. Skill is Brier's: the share of the prior's squared error that this removes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

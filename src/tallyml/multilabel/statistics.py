@@ -3,8 +3,6 @@
 IRLbl, MeanIR and SCUMBLE are from Charte, Rivera, del Jesus and Herrera.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any

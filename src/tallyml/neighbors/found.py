@@ -5,8 +5,6 @@ the k nearest rows with their payloads, and for the further rows that tie with t
 number and the sum of their payloads. So its size does not depend on how many tie.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

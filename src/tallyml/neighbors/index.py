@@ -1,7 +1,5 @@
 """Some training rows, made ready to be searched."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

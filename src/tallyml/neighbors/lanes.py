@@ -12,8 +12,6 @@ A panel is laid out as dimensions by points, and queries as dimensions by `GROUP
     before ends[3]   add `unit` unless x == q
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 from typing import Any

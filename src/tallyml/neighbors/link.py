@@ -1,7 +1,5 @@
 """Where the training rows of a model are, if they are too many for it to hold."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The fitted kNN model. It holds its training rows, or, where they are too many, says where they are."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass

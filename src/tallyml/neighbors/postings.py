@@ -4,8 +4,6 @@ A distance is the point's from zero, plus the query's, plus a correction for eac
 That sum cancels, so it is only a sieve, with the slack of `sieve.py` at the precision of float64.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

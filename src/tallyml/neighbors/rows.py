@@ -4,8 +4,6 @@ No value is rounded. The matrix is float32 only if that holds every column, and 
 2^53 keeps its low bits in a further column at the end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any

@@ -12,8 +12,6 @@ part is taken off its starting sum and the rest is added to the query's limit, s
 k-th distance is ruled out, and an outlier loosens only its own test. `TINY` covers underflow.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

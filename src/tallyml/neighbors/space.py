@@ -5,8 +5,6 @@ and Martinez, 1997). Terms add up in the order of the columns. A Euclidean dista
 it is reported.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What is learned from the training rows besides themselves: scales and a digest. No order changes either."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

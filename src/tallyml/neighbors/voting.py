@@ -1,7 +1,5 @@
 """From queries to their neighbours to a class. It holds no training row, and so travels cheaply to tasks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

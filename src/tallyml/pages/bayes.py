@@ -1,7 +1,5 @@
 """What a Naive Bayes model has learned, with the columns that tell the most first."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -49,7 +47,7 @@ def _told(priors: Floats, likelihoods: Floats) -> Floats:
     """What each value adds to the mutual information."""
     joint = priors[:, None] * likelihoods
     terms: Floats = rel_entr(joint, priors[:, None] * joint.sum(axis=0))
-    return np.where(np.isfinite(terms), terms, 0).sum(axis=0)  # type: ignore[no-any-return]
+    return np.where(np.isfinite(terms), terms, 0).sum(axis=0)
 
 
 def largest_classes(model: BayesModel) -> list[int]:

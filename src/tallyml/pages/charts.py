@@ -3,8 +3,6 @@
 Only numbers and the axes' own titles are set inside a chart. Names from the data stand in its legend, which wraps.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

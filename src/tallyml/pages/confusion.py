@@ -1,7 +1,5 @@
 """A confusion matrix in the form that suits its size: a table, a map, or only its largest mistakes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

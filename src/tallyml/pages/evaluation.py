@@ -1,7 +1,5 @@
 """The report of an evaluation."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

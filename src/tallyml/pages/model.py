@@ -1,7 +1,5 @@
 """The page of a fitted model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -93,7 +91,7 @@ def _class_shares(model: Model) -> NDArray[np.float64]:
         weights = model.class_counts.astype(np.float64)
     else:
         weights = np.sum([own.tree.counts[0] / own.tree.unit for own in trees_of(model)], axis=0)
-    return weights / weights.sum()  # type: ignore[no-any-return]
+    return weights / weights.sum()
 
 
 def settings(params: dict[str, Any], prefix: str = "") -> list[tuple[str, str]]:

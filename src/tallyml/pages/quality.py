@@ -1,7 +1,5 @@
 """The page that judges multi-label data."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

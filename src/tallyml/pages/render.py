@@ -1,7 +1,5 @@
 """Templates become a page that stands alone, or a fragment for a notebook."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import math

@@ -1,7 +1,5 @@
 """A tree that folds, as a flat list of lines, so that no template recurses."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """What an evaluation comes to: which model did best, and whether its lead could be chance."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

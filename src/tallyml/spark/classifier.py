@@ -1,7 +1,5 @@
 """The estimator stages, made from the registry of learners."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self

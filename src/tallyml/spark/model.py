@@ -1,7 +1,5 @@
 """The fitted stage. One class serves every learner."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 from typing import TYPE_CHECKING, Any

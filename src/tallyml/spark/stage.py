@@ -1,7 +1,5 @@
 """What classifiers and their models share: Spark's column parameters, saving and loading."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, Self
 
 from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol

@@ -6,8 +6,6 @@ bin of either is for gaps. Bins are numbered across all columns, so one array ho
     counts[bin * n_classes + label],  bin = start[column] + code
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

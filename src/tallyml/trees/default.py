@@ -1,7 +1,5 @@
 """The default tree: two-way splits by entropy, pruned to the shortest description (see `description.py`)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The fitted model of every tree learner."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self

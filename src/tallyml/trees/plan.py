@@ -1,7 +1,5 @@
 """What a tree learner is: rules to grow by, and what it does to the draft. Bagging runs the same plans."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pkgutil import resolve_name

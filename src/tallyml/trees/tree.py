@@ -1,7 +1,5 @@
 """A finished tree, as flat arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -114,7 +112,7 @@ class Tree:
         """Raise ValueError unless kernels can walk the tree without leaving its arrays."""
         size, inner = len(self), self.column != LEAF
         shapes = dict.fromkeys(self.arrays(), (size,)) | {"counts": (size, n_classes)}
-        shapes |= dict.fromkeys(("route_code", "route_branch"), (self.n_routes.sum(dtype=np.int64),))
+        shapes |= dict.fromkeys(("route_code", "route_branch"), (int(self.n_routes.sum(dtype=np.int64)),))
         for name, array in self.arrays().items():
             if array.shape != shapes[name] or array.dtype != (
                 np.int64 if name in ("threshold", "counts") else np.int32

@@ -1,7 +1,5 @@
 """Reading files as tables. `docs/files.md` says what is read, and how."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from dataclasses import asdict

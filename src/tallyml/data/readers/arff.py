@@ -1,7 +1,5 @@
 """ARFF files. One whose first row is sparse gives a sparse matrix."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

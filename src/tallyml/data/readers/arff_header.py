@@ -1,7 +1,5 @@
 """The declarations at the top of an ARFF file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

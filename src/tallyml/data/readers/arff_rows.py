@@ -1,7 +1,5 @@
 """The rows of an ARFF file: the cells that the kernel puts off, and the messages for its faults."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """C4.5's files: `.data` and `.test`, with the `.names` file that declares their columns."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -5,8 +5,6 @@ boundary move it to the same nearby record start. The task before the boundary h
 to there, so if the boundary did fall inside a quoted cell, its parser finds that cell unclosed and stops.
 """
 
-from __future__ import annotations
-
 import codecs
 import io
 import re

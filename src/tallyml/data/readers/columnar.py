@@ -1,7 +1,5 @@
 """Parquet and Arrow IPC: files whose columns come typed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Delimited text. Polars parses regular chunks; Python's `csv` tidies the others and names their faults."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

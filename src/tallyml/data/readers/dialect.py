@@ -1,7 +1,5 @@
 """The separator and quoting of delimited text: finding them, and splitting records by them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

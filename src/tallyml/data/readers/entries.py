@@ -6,8 +6,6 @@ every rule about rare spellings, and every message, is written in Python.
 A chunk ends in a line end, and no loop here goes past one. That is all that keeps the kernels within their data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a column's cells show about its kind, and about the convention by which they are written."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum

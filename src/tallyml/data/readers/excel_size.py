@@ -4,8 +4,6 @@ The parser holds a sheet as a full rectangle, from the first cell to the furthes
 the memory for that, it aborts the process.
 """
 
-from __future__ import annotations
-
 import io
 import re
 import zipfile

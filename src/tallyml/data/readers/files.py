@@ -1,7 +1,5 @@
 """Finding files, on disk or in an object store, and opening them."""
 
-from __future__ import annotations
-
 import bz2
 import glob
 import gzip

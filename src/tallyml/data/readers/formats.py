@@ -1,7 +1,5 @@
 """Telling a file's format, and handing it to that format's reader."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A JSON array of objects, seen as JSON Lines, so that it too is read in chunks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

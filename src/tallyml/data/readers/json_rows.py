@@ -1,7 +1,5 @@
 """JSON Lines, and JSON arrays of objects. Polars parses; Python's `json` tidies and names faults."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping

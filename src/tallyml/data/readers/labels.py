@@ -1,7 +1,5 @@
 """Which columns of multi-label data are the labels."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from xml.etree import ElementTree

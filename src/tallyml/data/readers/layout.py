@@ -1,7 +1,5 @@
 """Where a table starts among a sheet's first rows, and whether it starts with a header."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable

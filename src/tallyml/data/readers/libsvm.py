@@ -1,7 +1,5 @@
 """LIBSVM files: a label, then `index:value` for each value that is not zero."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Column names: making them usable, and checking that several files have the same."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Sequence
 

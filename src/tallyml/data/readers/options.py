@@ -1,7 +1,5 @@
 """What a user may say about files, to settle what they leave open."""
 
-from __future__ import annotations
-
 import codecs
 from dataclasses import dataclass, replace
 

@@ -4,8 +4,6 @@ Each kind of byte becomes a string of bits, 64 to a word, and a byte is within q
 come before it (Langdale and Lemire, "Parsing gigabytes of JSON per second", 2019).
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

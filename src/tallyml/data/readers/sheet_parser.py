@@ -1,7 +1,5 @@
 """Turning a chunk of a sheet into a batch, and into evidence about its columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

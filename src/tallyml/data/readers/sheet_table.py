@@ -4,8 +4,6 @@ Each chunk is parsed once, under the reading that it and the table's first rows 
 evidence. Only if all the evidence together calls for another reading of a column is the table read again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce

@@ -1,7 +1,5 @@
 """A *sheet* is a file that does not say what kind each column is: delimited text, a workbook or JSON."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ day or the month first (`01/02/2024`). So text is read both ways, as `first` and
 where that way does not fit. Choosing between them is left to whoever has seen the whole column.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import cache

@@ -1,7 +1,5 @@
 """What the cells of text columns could be: gaps, numbers or dates, and by which convention."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache, cached_property, reduce
 from operator import or_

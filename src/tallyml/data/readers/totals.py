@@ -1,7 +1,5 @@
 """A row of totals below a sheet's data. It says so in words, and some column adds up to it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

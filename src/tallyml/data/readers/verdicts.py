@@ -1,7 +1,5 @@
 """From evidence to a column's kind and convention, or to a message that says what is in the way."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 from tallyml.base.errors import TallyError, listed, notify

@@ -4,8 +4,6 @@ The JVM moves bytes quickly and single values slowly, so a block crosses it as o
 into *cells*, a row each, so that no size of block meets one of Spark's limits.
 """
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Iterable, Iterator
 from itertools import count

@@ -4,8 +4,6 @@ A `Source` is a Spark frame and a function that makes blocks of its rows. Maps o
 pass is one Python stage however many there are, and blocks cross the JVM only into a cache or a shuffle.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import pickle
@@ -15,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pyspark import StorageLevel
 from pyspark.errors import PySparkException
@@ -32,9 +30,6 @@ from tallyml.engines.spark.tasks import collected, mapped, own_errors
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-T = TypeVar("T")
-U = TypeVar("U")
-R = TypeVar("R")
 
 Decode = Callable[[Iterator[Any]], Iterator[Any]]
 """Takes Arrow batches of a source's rows, and yields its blocks."""
@@ -73,7 +68,7 @@ class SparkEngine(Engine):
     def side_bytes(self) -> int:
         return min(self.task_memory // 4, MOST_SIDE_BYTES)
 
-    def read(self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
+    def read[T, U](self, parts: Sequence[T], unpack: Callable[[T], Iterable[U]]) -> Blocks[U]:
         count = max(1, min(len(parts), self.workers), math.ceil(len(parts) / PARTS_A_TASK))
         # Pickled one by one, so that a task unpacks only its own.
         shares = [pickled(parts[len(parts) * i // count : len(parts) * (i + 1) // count]) for i in range(count)]
@@ -85,7 +80,7 @@ class SparkEngine(Engine):
 
         return SparkBlocks(self, Source(self.spark.range(0, count, 1, count), decode, count))
 
-    def read_frame(self, frame: DataFrame, decode: Callable[[Iterator[Any]], Iterator[T]]) -> Blocks[T]:
+    def read_frame[T](self, frame: DataFrame, decode: Callable[[Iterator[Any]], Iterator[T]]) -> Blocks[T]:
         """The blocks that `decode` makes of each partition's Arrow batches."""
         return SparkBlocks(self, Source(frame, decode, None))
 
@@ -121,14 +116,14 @@ class Source:
 
 
 @dataclass
-class Total(Generic[R]):
+class Total[R]:
     value: R
     partitions: int = 1
     nbytes: int = 0
 
 
 @dataclass
-class Fold(Generic[T, R]):
+class Fold[T, R]:
     start: Callable[[], R]
     add: Callable[[R, T], R]
     caching: bool = False
@@ -146,7 +141,7 @@ class Fold(Generic[T, R]):
             yield partition(), total
 
 
-def _merged(merge: Callable[[R, R], R], totals: Keyed) -> list[tuple[int, Total[R]]]:
+def _merged[R](merge: Callable[[R, R], R], totals: Keyed) -> list[tuple[int, Total[R]]]:
     """All totals as one, if there are any."""
 
     def join(a: Total[R], b: Total[R]) -> Total[R]:
@@ -190,7 +185,7 @@ def _shuffled(
     return _stage(Source(moved.sortWithinPartitions("key", "position"), from_cells, partitions), work)
 
 
-def _on_disk(finish: Callable[[int, Blocks[U]], R], memory: int, key: int, pieces: Iterator[U]) -> R:
+def _on_disk[U, R](finish: Callable[[int, Blocks[U]], R], memory: int, key: int, pieces: Iterator[U]) -> R:
     with LocalEngine(1, memory) as engine:
         # Spark tells its workers where it keeps its own shuffles, which are as large.
         folders = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")
@@ -206,7 +201,7 @@ def _changed(changes: Sequence[Callable[[Any], Any]], block: Any) -> Any:
     return block
 
 
-class SparkBlocks(Blocks[T]):
+class SparkBlocks[T](Blocks[T]):
     engine: SparkEngine
 
     def __init__(self, engine: SparkEngine, base: Source | Cache, changes: Sequence[Callable[[Any], Any]] = ()) -> None:
@@ -234,16 +229,16 @@ class SparkBlocks(Blocks[T]):
         self.engine.passes += 1
         progress.report(activity, 0, None)
 
-    def map(self, change: Callable[[T], U]) -> Blocks[U]:
+    def map[U](self, change: Callable[[T], U]) -> Blocks[U]:
         return SparkBlocks(self.engine, self._base, [*self._changes, change])
 
-    def split(self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
+    def split[U](self, cut: Callable[[T], Iterable[U]]) -> Blocks[U]:
         source = self.source()
         decode = source.decode
         pieces = replace(source, decode=lambda batches: (p for block in decode(batches) for p in cut(block)))
         return SparkBlocks(self.engine, pieces)
 
-    def pair_lazily(
+    def pair_lazily[U, R](
         self, others: SparkBlocks[U], groups: int, measure: Callable[[Any, U], R], merge: Callable[[R, R], R]
     ) -> Source:
         """As `pair`, but with no order, and nothing runs or reaches the driver. Its blocks are (cargo, total).
@@ -288,7 +283,7 @@ class SparkBlocks(Blocks[T]):
         if isinstance(self._base, Cache):
             self._base.kept.close()
 
-    def fold(self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
+    def fold[R](self, start: Callable[[], R], add: Callable[[R, T], R], merge: Callable[[R, R], R], activity: str) -> R:
         self._begin(activity)
         totals, change = None, partial(_changed, self._changes)
         if isinstance(self._base, Cache) and self._base.source is None:
@@ -316,12 +311,12 @@ class SparkBlocks(Blocks[T]):
                 cells.count()
             yield from (block for _, block in assembled(cells.select("key", "last", "data").toLocalIterator()))
 
-    def gather(self, finish: Callable[[list[T]], R], activity: str) -> R:
+    def gather[R](self, finish: Callable[[list[T]], R], activity: str) -> R:
         self._begin(activity)
         [(_, result)] = collected(_stage(self.source().in_tasks(1), lambda blocks: [(0, finish(list(blocks)))]))
         return result  # type: ignore[no-any-return]
 
-    def regroup(
+    def regroup[U, R](
         self,
         split: Callable[[T], Iterable[tuple[int, U]]],
         finish: Callable[[int, list[U]], R],
@@ -329,12 +324,12 @@ class SparkBlocks(Blocks[T]):
     ) -> Iterator[R]:
         return self._regroup(split, lambda key, pieces: finish(key, list(pieces)), activity)
 
-    def regroup_on_disk(
+    def regroup_on_disk[U, R](
         self, split: Callable[[T], Iterable[tuple[int, U]]], finish: Callable[[int, Blocks[U]], R], activity: str
     ) -> Iterator[R]:
         return self._regroup(split, partial(_on_disk, finish, self.engine.task_memory), activity)
 
-    def _regroup(
+    def _regroup[U, R](
         self, split: Callable[[T], Iterable[tuple[int, U]]], finish: Callable[[int, Iterator[U]], R], activity: str
     ) -> Iterator[R]:
         def finished(pieces: Keyed) -> Keyed:

@@ -1,7 +1,5 @@
 """How many tasks a cluster runs at once, and how much memory each may use."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple

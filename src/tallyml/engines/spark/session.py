@@ -1,7 +1,5 @@
 """Starting a Spark session, for the command line. Importing this needs no PySpark."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

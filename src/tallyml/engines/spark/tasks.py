@@ -1,7 +1,5 @@
 """Running Python on the executors, and bringing back what went wrong there."""
 
-from __future__ import annotations
-
 import json
 import os
 import pickle

@@ -1,7 +1,5 @@
 """Trees as an ONNX graph that takes raw columns by name, and gives `predict`'s answer."""
 
-from __future__ import annotations
-
 import json
 from functools import reduce
 from typing import Any

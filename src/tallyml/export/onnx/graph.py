@@ -1,7 +1,5 @@
 """A few words for writing ONNX graphs: `graph("Add", a, 1)` adds a node and returns the name of its result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import count
 from typing import Any

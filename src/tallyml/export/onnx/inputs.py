@@ -1,7 +1,5 @@
 """The start of a graph: raw columns are read as `predict` reads them."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable

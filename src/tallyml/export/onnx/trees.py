@@ -3,8 +3,6 @@
 ONNX's own tree operators compare no 64-bit integers, and cannot share a row among branches as C4.5 does.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from tallyml.data.batch import UNSEEN

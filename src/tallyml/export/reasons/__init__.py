@@ -1,7 +1,5 @@
 """Why a model gave a row its prediction, as further columns of the output."""
 
-from __future__ import annotations
-
 from numbers import Integral
 
 from tallyml.base.errors import TallyError

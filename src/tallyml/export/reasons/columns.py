@@ -1,7 +1,5 @@
 """The reasons of Naive Bayes and of bagged trees: the columns that weighed most, with the row's values in them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

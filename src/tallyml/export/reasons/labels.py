@@ -1,7 +1,5 @@
 """The reasons of binary relevance: those of each label's model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tallyml.data.block import Block

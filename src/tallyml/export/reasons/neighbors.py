@@ -1,7 +1,5 @@
 """The reasons of a model that searches: the nearest training rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A tree's reason: the rule that fired."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

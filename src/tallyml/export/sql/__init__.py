@@ -1,7 +1,5 @@
 """A model as one SELECT that gives `predict`'s answer for each row of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Naive Bayes in SQL: each class's score is the sum that `bayes/scoring.py` makes, term by term."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN, MULTINOMIAL

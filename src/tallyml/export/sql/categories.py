@@ -1,7 +1,5 @@
 """A categorical column in SQL: its values become keys, which the model's own tests compare."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from functools import cached_property

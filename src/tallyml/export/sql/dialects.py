@@ -1,7 +1,5 @@
 """What the four engines spell differently, and how much each can take."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The first steps of a query: each column is read as `predict` reads it, and every kind of gap becomes NULL."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 

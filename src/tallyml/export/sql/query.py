@@ -3,8 +3,6 @@
 Engines limit how deep an expression may nest. One that would go deeper becomes a column of an earlier step.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

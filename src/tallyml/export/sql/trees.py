@@ -1,7 +1,5 @@
 """A tree in SQL: one CASE that finds the rule, and for C4.5 one sum a class that shares rows among branches."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """C4.5's phases: grow, place the thresholds, collapse, prune."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@ Without raising, the counts are enough. With it, subtrees whose rows fit a task 
 down each one's largest branch, by passes at first and then again in tasks.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

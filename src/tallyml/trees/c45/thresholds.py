@@ -1,7 +1,5 @@
 """C4.5 puts each threshold on a value that occurs: the largest in all the input that is not above the midpoint."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from operator import attrgetter
 

@@ -1,12 +1,9 @@
 """A data set with its columns binned, on the engine that suits its size. Every tree learner starts here."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +18,6 @@ from tallyml.trees.growth.placement import TreeBlock, merged
 from tallyml.trees.growth.tuning import tuning
 from tallyml.trees.rules import Policy
 
-R = TypeVar("R")
 BLOCK_ROWS = 2**17
 
 
@@ -52,7 +48,7 @@ def rows_that_fit(engine: Engine, job: Job) -> int:
     return job.tuning.task_rows or max(1024, int(engine.task_memory / (2 * job.bytes_a_row)))
 
 
-def with_bins(blocks: Blocks[Block], job: Job, learn: Callable[[Binned], R], in_one_task: bool = True) -> R:
+def with_bins[R](blocks: Blocks[Block], job: Job, learn: Callable[[Binned], R], in_one_task: bool = True) -> R:
     """`learn` from the binned blocks. Where passes are dear and one task can hold all rows, it may run there."""
     rows, engine = blocks.map(TreeBlock), blocks.engine
     if in_one_task and not engine.holds(job.rows * job.bytes_a_row) and job.rows <= rows_that_fit(engine, job):
@@ -65,7 +61,7 @@ def task_engine(threads: int = 1) -> LocalEngine:
     return LocalEngine(threads, memory=2**30, spill=False)
 
 
-def within_task(parts: list[TreeBlock], job: Job, learn: Callable[[Binned], R], threads: int = 1) -> R:
+def within_task[R](parts: list[TreeBlock], job: Job, learn: Callable[[Binned], R], threads: int = 1) -> R:
     """Bin and learn inside a task that holds all of a job's rows."""
     with task_engine(threads) as engine:
         return _learn_binned(engine.hold(in_larger_blocks(parts)), job, learn)
@@ -82,7 +78,7 @@ def in_larger_blocks(parts: list[TreeBlock]) -> list[TreeBlock]:
     return blocks
 
 
-def _learn_binned(blocks: Blocks[TreeBlock], job: Job, learn: Callable[[Binned], R]) -> R:
+def _learn_binned[R](blocks: Blocks[TreeBlock], job: Job, learn: Callable[[Binned], R]) -> R:
     every = sample_step(job.rows, job.cells_a_row)
     samples: list[Block] | None = blocks.reduce(lambda rows: sample_of(rows.block, every), operator.add, "Sampling")
     assert samples

@@ -1,7 +1,5 @@
 """Shared rows multiply at each split. Where they could pass a bound, the children are *deferred* to later jobs."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

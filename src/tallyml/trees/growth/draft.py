@@ -1,7 +1,5 @@
 """A tree as growth leaves it: nodes in any order, and thresholds not yet chosen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 

@@ -1,7 +1,5 @@
 """From binned blocks to a draft tree: grow the top level by level, and finish each node in a task."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter

@@ -5,8 +5,6 @@ threshold. A counting pass also tells the size of each new node, which decides w
 *small* (left for a task), or *large* (grown further here).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Two levels in one pass: with a node, count the children that each of its categorical columns would give."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What tasks do to a block in a pass, and how their results merge: the thesis' map and reduce."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ A block knows only where its rows stood when it was made. A pass brings the spli
 replays them. A block that stays in memory remembers the outcome, and so applies each split once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple

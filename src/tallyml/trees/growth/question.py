@@ -1,7 +1,5 @@
 """The search at a large node, whose rows lie in many blocks: it asks, and a pass answers."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

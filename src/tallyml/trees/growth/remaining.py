@@ -1,7 +1,5 @@
 """The blocks that passes run over, rewritten now and then without the rows that have reached leaves."""
 
-from __future__ import annotations
-
 from tallyml.engines.base import Blocks
 from tallyml.trees.growth.job import Job
 from tallyml.trees.growth.placement import RowsOf, TreeBlock

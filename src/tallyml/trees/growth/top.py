@@ -1,7 +1,5 @@
 """The top of a tree, as far as it has been grown level by level."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
