@@ -2,7 +2,7 @@
 
 A round fits a new model, predicts with it, saves it and loads it, so work that a side puts off until its first
 prediction is counted. A kNN fit lasts until it has answered one row, as the sides build their indexes at different
-times. The peer saves with pickle, and as safely as tallyml: to disk, then renamed. It also saves with skops, whose
+times. The peer saves as tallyml does, to disk and then renamed: with pickle, and with skops, whose
 files, like tallyml's, can be loaded without running code from them. `growth` has a table of its own.
 """
 
@@ -125,13 +125,16 @@ def their_model(learner, depth, text, gaps, sparse, threads):
     return make_pipeline(*steps, model) if steps else model
 
 
-def pickled(model, path):
+def saved(dump, model, path):
     draft = path.with_suffix(".part")
     with draft.open("wb") as file:
-        pickle.dump(model, file, pickle.HIGHEST_PROTOCOL)
+        dump(model, file)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+pickled = partial(saved, partial(pickle.dump, protocol=pickle.HIGHEST_PROTOCOL))
 
 
 def unpickled(path):
@@ -142,7 +145,7 @@ def unpickled(path):
 def with_skops(run, model):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
-        save, _ = run.time(partial(skops.io.dump, model, path), seconds=SECONDS_A_SIDE)
+        save, _ = run.time(partial(saved, skops.io.dump, model, path), seconds=SECONDS_A_SIDE)
         trusted = skops.io.get_untrusted_types(file=path)
         load, _ = run.time(partial(skops.io.load, path, trusted), seconds=SECONDS_A_SIDE)
     return {"save": save, "load": load}

@@ -35,7 +35,9 @@ def test_single_label(tmp_path, classes, weighted, options):
         actual, called, weights = own["actual"], own["prediction"], given[rows] if weighted else np.ones(len(own))
         assert (actual == table["y"][rows]).all()
         shares, by = own.select("^p_.*$").to_numpy(), {"sample_weight": weights}
-        precision, recall, f1, sizes = metrics.precision_recall_fscore_support(actual, called, zero_division=0, **by)
+        precision, recall, f1, sizes = metrics.precision_recall_fscore_support(
+            actual, called, average=None, zero_division=0, **by
+        )
         hits = [(actual == label).to_numpy() for label in found.classes]
         ranked = {
             "auc": [metrics.roc_auc_score(*pair, **by) for pair in zip(hits, shares.T, strict=True)],
@@ -65,7 +67,7 @@ def test_single_label(tmp_path, classes, weighted, options):
         assert np.trapezoid(curves.true_rate, curves.false_rate) == pytest.approx(ranked["auc"][0], abs=2e-3)
         assert (curves.false_rate[[0, -1]].tolist(), curves.true_rate[[0, -1]].tolist()) == ([0, 1], [0, 1])
         if not weighted:
-            observed, predicted = calibration_curve(hits[0], shares[:, 0], n_bins=10)
+            observed, predicted = calibration_curve(hits[0], shares[:, 0], n_bins=10, strategy="uniform")
             assert model.calibration[0].observed == pytest.approx(observed)
             assert model.calibration[0].predicted == pytest.approx(predicted)
 

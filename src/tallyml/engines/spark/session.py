@@ -18,11 +18,11 @@ CONNECT_SECONDS = 20
 
 def require_pyspark() -> None:
     if find_spec("pyspark") is None:
-        raise TallyError(f"Running on Spark needs PySpark 4, which is not installed. {INSTALL}")
+        raise TallyError(f"Running on Spark needs PySpark, which is not installed. {INSTALL}")
     import pyspark
 
-    if int(pyspark.__version__.partition(".")[0]) < 4:
-        raise TallyError(f"Running on Spark needs PySpark 4, and this is {pyspark.__version__}. {INSTALL}")
+    if tuple(map(int, pyspark.__version__.split(".")[:2])) < (4, 3):
+        raise TallyError(f"Running on Spark needs PySpark 4.3 or newer, and this is {pyspark.__version__}. {INSTALL}")
 
 
 def has_java() -> bool:
