@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyml.base.errors import TallyError
+from tallyml.base.once import once
 from tallyml.base.ranking import Ranking
 from tallyml.bayes.evidence import rank_dense, rank_sparse
 from tallyml.bayes.learners import CATEGORICAL, GAUSSIAN, MULTINOMIAL
@@ -105,7 +106,7 @@ class BayesModel(Model):
         constant[plan.categorical] = plan.by_column(self.counts.any(axis=0).astype(int))[plan.first_category[:-1]] < 2
         return constant
 
-    @cached_property
+    @once
     @np.errstate(all="ignore")
     def _terms(self) -> Terms:
         plan, prior, width = self.plan, np.log(self.priors), len(self.plan.distributions)

@@ -2,15 +2,15 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.once import once
 from tallyml.data.batch import MISSING as MISSING
 from tallyml.data.batch import UNSEEN as UNSEEN
 from tallyml.data.batch import Cells, Dates, Labels
@@ -119,29 +119,31 @@ class Vocabulary:
     def __reduce__(self) -> Any:
         return Vocabulary, (self.categories,)
 
-    @cached_property
+    @once
     def _exact(self) -> dict[str, int]:
         return dict(zip(spelled(self.categories), count()))
 
-    @cached_property
+    @once
     def _in_arrow(self) -> Any:
         import pyarrow as pa
 
         return pa.array(list(spelled(self.categories)), pa.large_string())
 
-    @cached_property
+    @once
     def _loose(self) -> dict[str, int]:
-        return self._by(loosely)
+        return self._by(_all_loosely(self._exact))
 
-    @cached_property
+    @once
     def _by_value(self) -> dict[Any, int]:
-        return self._by(_as_number)
+        return self._by(list(map(_as_number, self._exact)))
 
-    def _by(self, key_of: Callable[[str], Any]) -> dict[Any, int]:
-        codes: dict[Any, int] = {}
-        for text, code in self._exact.items():
-            key = key_of(text)
-            codes[key] = UNSEEN if key in codes else code
+    def _by(self, keys: list[Any]) -> dict[Any, int]:
+        """`keys` has one for each category. A key that several share finds none of them."""
+        if keys == list(self._exact):
+            return self._exact
+        codes = dict(zip(keys, self._exact.values(), strict=True))
+        if len(codes) < len(keys):
+            codes |= {key: UNSEEN for key, times in Counter(keys).items() if times > 1}
         return codes
 
     def code(self, value: Label) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyml.base.once import once
 from tallyml.data.block import Block
 from tallyml.data.keys import take
 from tallyml.data.model import Model, Scores, State
@@ -32,7 +33,7 @@ class BaggedModel(Model):
     def used(self) -> NDArray[np.int64]:
         return np.unique(np.concatenate([tree.used for tree in self.trees]))
 
-    @cached_property
+    @once
     def walkers(self) -> list[TreeModel]:
         return [replace(tree, reads=self.used) for tree in self.trees]
 

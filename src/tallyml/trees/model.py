@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tallyml.base.intrinsics import offset
 from tallyml.base.jit import kernel
+from tallyml.base.once import once
 from tallyml.data.block import Block
 from tallyml.data.keys import take, values_of
 from tallyml.data.model import Model, Scores, State
@@ -64,11 +65,11 @@ class TreeModel(Model):
         own = np.flatnonzero(np.bincount(self.tree.column[self.tree.column != LEAF]))
         return own if self.reads is None else self.reads
 
-    @cached_property
+    @once
     def _map(self) -> Map:
         return map_of(self.tree, self.used)
 
-    @cached_property
+    @once
     def _answers(self) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
         classes, table = np.empty(len(self.tree), np.int32), np.ascontiguousarray(self.tree.counts / self.tree.unit)
         _answer(table, float(self.smoothing), classes)
@@ -82,7 +83,7 @@ class TreeModel(Model):
     def node_probabilities(self) -> NDArray[np.float64]:
         return self._answers[1]
 
-    @cached_property
+    @once
     def shares(self) -> NDArray[np.float64]:
         """Each node's share of the weight that it and its siblings have."""
         weights = self.tree.counts.sum(axis=1, dtype=np.float64)
@@ -93,7 +94,7 @@ class TreeModel(Model):
         """Whether a row with a gap goes down all branches, as in C4.5."""
         return bool((self.tree.gap_branch == ALL_BRANCHES).any())
 
-    @cached_property
+    @once
     def _order(self) -> NDArray[np.int64]:
         return adding_order(self.tree)
 
