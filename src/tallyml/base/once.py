@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 
 class once[T](cached_property[T]):
@@ -13,6 +13,8 @@ class once[T](cached_property[T]):
         super().__init__(function)
         self._lock = RLock()
 
-    def __get__(self, instance: Any, owner: type[Any] | None = None) -> Any:
-        with self._lock:
-            return super().__get__(instance, owner)
+    if not TYPE_CHECKING:  # The inherited signatures are right.
+
+        def __get__(self, instance: Any, owner: type[Any] | None = None) -> Any:
+            with self._lock:
+                return super().__get__(instance, owner)
