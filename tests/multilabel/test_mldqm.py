@@ -138,3 +138,13 @@ def test_reference_values(name, raw, scaled):
 def test_bad_input_is_named(X, Y, options, message):
     with pytest.raises(tm.TallyError, match=message):
         tm.mldqm(X, Y, **options)
+
+
+@pytest.mark.parametrize("options", [{"scale": "range"}, {"feature_similarity": "gower"}])
+@pytest.mark.parametrize("kind", [pl.Int64, pl.Datetime("ns")])
+def test_a_column_past_2_to_the_53_is_scaled_as_its_floats_are(kind, options):
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"a": random.random(200), "b": 100 * random.random(200), "w": random.integers(1, 5, 200) * 2**55})
+    Y = np.column_stack([X["a"] > 0.5, X["b"] > 50, X["a"] < 0.3])
+    wide, floats = (tm.mldqm(X.cast({"w": own}), Y, method="exact", **options).value for own in (kind, pl.Float64))
+    assert wide == pytest.approx(floats, abs=1e-9)

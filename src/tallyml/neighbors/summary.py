@@ -77,7 +77,7 @@ class Extent:
         count, width = matrix.shape
         extent = cls(np.full(width, np.inf), np.full(width, -np.inf), np.zeros(width, np.int64))
         if isinstance(matrix, np.ndarray):
-            _bound(matrix, extent.low, extent.high, extent.known)
+            _bound(np.ascontiguousarray(matrix), extent.low, extent.high, extent.known)
             return extent
         zeros = np.bincount(matrix.indices, minlength=width) < count
         extent.low[zeros] = extent.high[zeros] = 0
