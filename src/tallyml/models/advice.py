@@ -19,8 +19,8 @@ def advice(model: Model) -> Iterator[str]:
     never = [schema.classes[label] for label in np.setdiff1d(present, predicted)]
     if 2 * len(never) > len(present) >= MANY_CLASSES:
         yield (
-            f"This tree predicts only {len(present) - len(never):,} of the {len(present):,} classes. Where each class "
-            "has few rows, as is common with text, other models do far better: compare them with `tallyml evaluate`."
+            f"This tree predicts only {len(present) - len(never):,} of the {len(present):,} classes. Unless you "
+            "limited its size, they have too few rows for it, as is common with text. Try `--model bayes` or `c45`."
         )
     elif never:
         yield (
