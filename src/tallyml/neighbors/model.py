@@ -1,6 +1,5 @@
 """The fitted kNN model. It holds its training rows, or, where they are too many, says where they are."""
 
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial, reduce
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from tallyml.base.errors import TallyError
+from tallyml.base.once import once
 from tallyml.base.sums import Sums
 from tallyml.data.block import Block
 from tallyml.data.dataset import Dataset, Roles, prepare
@@ -102,10 +102,6 @@ class KNNModel(Model):
     """Of the rows that it holds."""
     searches = True
 
-    def __post_init__(self) -> None:
-        self._lock = threading.Lock()
-        self._index: Index | None = None
-
     def __reduce__(self) -> Any:
         return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
@@ -126,12 +122,10 @@ class KNNModel(Model):
         space, k = space_of(self.schema, self.learner.metric, self.scales), min(self.learner.n_neighbors, self.rows)
         return Voting(self.schema, space, k, self.learner.weights == "distance", self.class_weights, self.class_counts)
 
-    @property
+    @once
     def index(self) -> Index:
         assert isinstance(self.training, Rows), "rows that are not held are searched by `models.joins`"
-        with self._lock:
-            self._index = self._index or self.voting.index(self.training)
-        return self._index
+        return self.voting.index(self.training)
 
     def prepared(self, table: Table, roles: Roles, engine: Engine) -> Dataset:
         """Its linked rows, read as they were in training."""
