@@ -217,3 +217,12 @@ def test_a_real_table_from_file_to_predictions(tallyml):
     found = pl.read_csv(io.StringIO(tallyml("predict", "m.tally", path, "--keep", "Target").out))
     assert len(found) == 4424
     assert (found["prediction"] == found["Target"]).all()
+
+
+def test_a_word_among_numbers_in_a_row_without_a_class_changes_no_c45_tree(tallyml):
+    lines = ["x,z,y", *(f"{i}.25,{i % 3},{'ab'[i >= 30]}" for i in range(60))]
+    found = []
+    for extra in [], ["unknown,1,"]:
+        Path("t.csv").write_text("\n".join([*lines[:20], *extra, *lines[20:]]))
+        found.append(json.loads(tallyml("train", "t.csv", "--model", "c45", "--json").out)["fingerprint"])
+    assert found[0] == found[1]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tallyml.base.errors import TallyError, listed, notify
 from tallyml.base.text import counted
 from tallyml.data import inference
-from tallyml.data.batch import Batch
+from tallyml.data.batch import MISSING, Batch, Labels
 from tallyml.data.block import Block
 from tallyml.data.columns import Columns
 from tallyml.data.encoding import Encoder
@@ -22,7 +22,7 @@ from tallyml.data.schema import Schema
 from tallyml.data.selection import Layout, Usable, rows_of
 from tallyml.data.survey import Survey
 from tallyml.data.table import Table
-from tallyml.data.vocabulary import Vocabulary, plain
+from tallyml.data.vocabulary import NUMBER, Vocabulary, plain, spell
 from tallyml.data.weights import ClassWeight, Exact, Weighting, check_class_weight, class_factors, finest_unit
 from tallyml.engines.base import Blocks, Engine
 
@@ -94,7 +94,13 @@ def _weighed_in(unit: int, block: Block) -> Block:
 
 
 def _unlabelled(usable: Usable, features: Columns, batch: Batch) -> Block:
-    return Encoder(features, features.names, usable.layout)(rows_of(batch, np.flatnonzero(usable.unlabelled(batch))))
+    rows = rows_of(batch, np.flatnonzero(usable.unlabelled(batch)))
+    for name, cells in rows.columns.items():
+        # These rows had no say in the schema, and may have words where all others have numbers.
+        if isinstance(cells, Labels) and name in features.names and features[features.names.position(name)].plain:
+            numbers = np.array([*(NUMBER.fullmatch(spell(own).strip()) is not None for own in cells.listed()), False])
+            rows.columns[name] = replace(cells, codes=np.where(numbers[cells.codes], cells.codes, MISSING))
+    return Encoder(features, features.names, usable.layout)(rows)
 
 
 def prepare(table: Table, roles: Roles, engine: Engine) -> Dataset:
