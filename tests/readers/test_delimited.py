@@ -42,6 +42,8 @@ SAVED = {
     "export details": "Exported,2024-01-31\nBy,Ann\n\n" + CLEAN,
     "group names": "Shape,Look,\n" + CLEAN,
     "units": CLEAN.replace("weight\n", "weight\ncm,,kg\n"),
+    "one unit": CLEAN.replace("weight\n", "weight\n,,kg\n"),
+    "total and footer": CLEAN + "6,Total,2.75\n,,\n,Source: a survey,\n,Provisional,\n",
     "no-break space": CLEAN.replace(" ", "\u00a0"),
     "comments": "# made by a tool\n# twice\n" + CLEAN,
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
@@ -317,3 +319,7 @@ def test_a_name_that_polars_takes_for_a_pattern_is_refused(file):
 @pytest.mark.parametrize("block", range(6, 14))
 def test_no_chunk_ends_in_a_quoted_cell_that_follows_an_inch_mark(file, block):
     assert read(file('n,a,b\n1,5","p\nq"\n2,x,y\n'), block=block) == {"n": [1, 2], "a": ['5"', "x"], "b": ["p\nq", "y"]}
+
+
+def test_rows_of_data_below_a_total_are_kept(file):
+    assert read(file(CLEAN + "6,Total,2.75\n,red,0\n"))["colour"] == [*TABLE["colour"], "Total", "red"]

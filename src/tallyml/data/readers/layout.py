@@ -84,7 +84,9 @@ class Grid:
             notes, data = slice(header + 1, header + 1 + count), slice(header + 1 + count, None)
             typed = self.values[data].any(0) & ~self.words[data].any(0)
             worded = (self.words[notes] & typed).sum(1)
-            if typed.any() and (worded > 1).all() and not self.values[notes].any():
+            # One word may be a stray in a row of data, unless the row has nothing else.
+            alone = (worded == 1) & (self.words[notes].sum(1) == 1) & (self.width > 1)
+            if typed.any() and ((worded > 1) | alone).all() and not self.values[notes].any():
                 return count
         return 0
 

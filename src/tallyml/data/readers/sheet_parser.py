@@ -15,7 +15,7 @@ from tallyml.data.readers.files import File
 from tallyml.data.readers.options import Options
 from tallyml.data.readers.sheets import HEAD_ROWS, Hint, Sheet, as_shown, as_text
 from tallyml.data.readers.survey import Survey
-from tallyml.data.readers.totals import LastRows, ends_in_total, last_row
+from tallyml.data.readers.totals import LastRows, last_row, total_at
 from tallyml.data.readers.verdicts import check, choose_readings
 from tallyml.data.series import cells_of
 
@@ -52,7 +52,7 @@ def first_look(
     """
     start, length, frame = sheet.head()
     frame = frame.head(HEAD_ROWS)
-    frame = _with_partition(frame.head(-1) if totals and ends_in_total(frame) else frame, sheet.file)
+    frame = _with_partition(frame[: total_at(frame)] if totals else frame, sheet.file)
     texts = [column for column in frame if column.dtype == pl.String]
     survey = Survey(texts, options)
     head = {column.name: _typed(column, False)[1] for column in frame if column.dtype != pl.String}
@@ -133,7 +133,7 @@ class Parser:
     exact: frozenset[str] | None
     settled: dict[str, Reading] | None = None
     totals: Sequence[Spot] = ()
-    """Rows to skip. Each ends its chunk."""
+    """Rows to skip, each with the rest of its chunk."""
 
     def settled_as(self, readings: dict[str, Reading]) -> Parser:
         kinds: dict[str, Kind | None] = {name: reading.kind for name, reading in readings.items()}
@@ -143,8 +143,10 @@ class Parser:
     def parse(self, piece: Piece) -> Parsed:
         frame = piece.sheet.cells(piece.content, self.hints)
         _refuse_second_header(frame, piece)
-        if piece.spot._replace(row=frame.height - 1) in self.totals:
-            frame = frame.head(-1)
+        for spot in self.totals:
+            if spot == piece.spot._replace(row=spot.row):
+                frame = frame.head(spot.row)
+        total = None if self.settled else total_at(frame)
         frame = _with_partition(frame, piece.sheet.file)
         columns = {column.name: column for column in frame}
         batch = Batch(frame.height, piece.spot[:2])
@@ -166,7 +168,7 @@ class Parser:
             self._read_texts(texts, piece, batch, evidence)
         batch.columns = {name: self._alike(name, batch.columns[name]) for name in self.kinds}
         findings = {piece.sheet.separator: {name: evidence[name] for name in self.kinds}}
-        return Parsed(batch, findings, {} if self.settled else last_row(frame, batch, piece.spot))
+        return Parsed(batch, findings, {} if self.settled else last_row(total, batch, piece.spot))
 
     def _alike(self, name: str, cells: Cells) -> Cells:
         """Where a model has floats, a long integer is the nearest one, whether or not its chunk has decimals."""

@@ -17,6 +17,7 @@ from tallyml.engines.base import Blocks
 
 WORDS = re.compile(r"(?i)\s*(?:(?:grand |overall )?totals?|totale|sum|summe|gesamt|合计|合計|итого)\s*:?\s*")
 COLUMNS_JUDGED = 8
+MOST_FOOTER_ROWS = 10
 ROUNDING = 1e-4
 """Cells may show fewer decimals than went into their total."""
 CHANCE = 10
@@ -37,21 +38,27 @@ Sums = dict[tuple[int, str], float]
 """By sheet and column."""
 
 
-def ends_in_total(frame: pl.DataFrame) -> bool:
-    """Whether the last row has the word near its start."""
-    texts = (column[-1] for column in islice(frame, COLUMNS_JUDGED) if len(column))
-    return any(isinstance(text, str) and WORDS.fullmatch(text) for text in texts)
+def total_at(frame: pl.DataFrame) -> int | None:
+    """The last row but for a footer, if it has the word near its start. A footer's rows have one text and no more."""
+    for row in reversed(range(len(frame))[-MOST_FOOTER_ROWS - 1 :]):
+        cells = frame.row(row)
+        if any(isinstance(text, str) and WORDS.fullmatch(text) for text in cells[:COLUMNS_JUDGED]):
+            return row
+        filled = (cell for cell in cells if cell is not None and str(cell).strip())
+        if list(map(type, islice(filled, 2))) not in ([], [str]):
+            break
+    return None
 
 
-def last_row(frame: pl.DataFrame, batch: Batch, chunk: Spot) -> LastRows:
-    """`batch` is what the cells in `frame` were read as."""
-    spot, columns = chunk._replace(row=batch.rows - 1), batch.columns
-    if not ends_in_total(frame):
-        return {chunk.sheet: LastRow(spot, {}, False)} if batch.rows else {}
-    numbers = ((name, _sum(Numbers(own.values[-1:]))) for name, own in columns.items() if type(own) is Numbers)
+def last_row(row: int | None, batch: Batch, chunk: Spot) -> LastRows:
+    """`row` is the `total_at` of the cells that were read as `batch`."""
+    if row is None:
+        return {chunk.sheet: LastRow(chunk._replace(row=batch.rows - 1), {}, False)} if batch.rows else {}
+    columns = batch.columns
+    numbers = ((name, _sum(Numbers(own.values[[row]]))) for name, own in columns.items() if type(own) is Numbers)
     claimed = {name: value for name, value in islice(numbers, COLUMNS_JUDGED) if value}
-    texts = (own.values[int(own.codes[-1])] for own in columns.values() if type(own) is Labels and own.codes[-1] >= 0)
-    return {chunk.sheet: LastRow(spot, claimed, all(map(WORDS.fullmatch, texts)))}
+    texts = (own.values[int(own.codes[row])] for own in columns.values() if type(own) is Labels and own.codes[row] >= 0)
+    return {chunk.sheet: LastRow(chunk._replace(row=row), claimed, all(map(WORDS.fullmatch, texts)))}
 
 
 def later(a: LastRows, b: LastRows) -> LastRows:
@@ -73,7 +80,7 @@ def totals_rows(last: LastRows, batches: Blocks[Batch], where: Callable[[Spot], 
             if math.isclose(2 * value, sums[spot.sheet, name], rel_tol=ROUNDING)
         ]
         if totals and sum([len(totals) == len(numbers), max(totals) >= CHANCE, bare]) >= 2:
-            notify(f"{where(spot)} holds the totals of the rows above it, and is skipped.")
+            notify(f"{where(spot)} holds the totals of the rows above it, and is skipped with any footer below it.")
             spots.append(spot)
         else:
             notify(f"{where(spot)} is called a total, but its numbers do not bear that out, so it is read as data.")
